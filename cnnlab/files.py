@@ -3,6 +3,9 @@
 import io
 import json
 import math
+import os
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,21 @@ import numpy as np
 from cnnlab.errors import UserError
 
 
+class DamagedFile(UserError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is damaged ({cause}).")
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     unfinished = path.with_name(f".{path.name}.partial")
-    unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
+    try:
+        with unfinished.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+    except OSError as error:
+        unfinished.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from error
     unfinished.replace(path)
 
 
@@ -21,6 +36,15 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     content = io.BytesIO()
     np.savez(content, **arrays)
     write_atomically(path, content.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The archive's checksums show any damage."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return dict(archive)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedFile(path, error) from error
 
 
 def to_json(record: dict[str, Any], indent: int | None = None) -> str:
@@ -40,6 +64,4 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(
-            f"{path} is damaged ({error}). Restore it from a backup, or use another --workdir."
-        ) from error
+        raise DamagedFile(path, error) from error

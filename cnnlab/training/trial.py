@@ -19,6 +19,7 @@ from cnnlab.training.interruption import deferred_interrupt
 from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
 from cnnlab.training.trainer import Trainer
+from cnnlab.training.weights import write_weights
 
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
 
@@ -63,6 +64,8 @@ def run_trial(trainer: Trainer, seed: int, folder: Path, on_progress: OnProgress
         _write_curves(folder, history)
         write_arrays(folder / "preprocessing.npz", trainer.feed.preprocess.arrays())
         state, finite = _train(trainer, state, history, folder, checkpoints, on_progress)
+        if finite:
+            write_weights(folder, state.variables, asdict(history))
         scores = trainer.score(state.variables, "test") if finite else None
     checkpoints.keep_only_last()
 
