@@ -13,9 +13,15 @@ PATH_KEYS = ("dataset", "pretrained", "pretrained.source")  # a path may look li
 
 
 def parse(
-    usage: str, define: Callable[[flags.FlagValues], None], arguments: Sequence[str]
+    usage: str,
+    define: Callable[[flags.FlagValues], None],
+    arguments: Sequence[str],
+    positional: bool = False,
 ) -> flags.FlagValues | None:
-    """The flags that `define` adds, or None if only help was wanted."""
+    """The flags that `define` adds, or None if only help was wanted.
+
+    With `positional`, the arguments that belong to no flag are the list `.positional`.
+    """
     values = flags.FlagValues()
     define(values)
     flags.DEFINE_bool("verbose", False, "Log details and tracebacks.", flag_values=values)
@@ -34,7 +40,9 @@ def parse(
                 textwrap.fill(text, 80, initial_indent=f"  {name:<14}", subsequent_indent=" " * 16)
             )
         return None
-    if stray:
+    if positional:
+        flags.DEFINE_multi_string("positional", stray, "", values)
+    elif stray:
         raise UserError(f"Unexpected {stray[0]!r}: each value needs its own flag. See --help.")
     if values.verbose:
         logging.set_verbosity(logging.INFO)
