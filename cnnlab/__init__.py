@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cnnlab.errors import UserError
-    from cnnlab.study.experiment import Experiment, Preset
+    from cnnlab.study.closing import report
+    from cnnlab.study.experiment import Experiment, Preset, Published
     from cnnlab.study.results import Results
     from cnnlab.study.runner import run
     from cnnlab.training.config import Config
@@ -13,7 +14,18 @@ if TYPE_CHECKING:
     from cnnlab.training.optimizer import Optimizer
 
 __version__ = "0.1.0.dev0"
-__all__ = ["Config", "Experiment", "FineTune", "Optimizer", "Preset", "Results", "UserError", "run"]
+__all__ = [
+    "Config",
+    "Experiment",
+    "FineTune",
+    "Optimizer",
+    "Preset",
+    "Published",
+    "Results",
+    "UserError",
+    "report",
+    "run",
+]
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
@@ -22,14 +34,16 @@ _HOMES = {
     "FineTune": "training.fine_tuning",
     "Optimizer": "training.optimizer",
     "Preset": "study.experiment",
+    "Published": "study.experiment",
     "Results": "study.results",
     "UserError": "errors",
+    "report": "study.closing",
     "run": "study.runner",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "insight", "layers", "models", "ops"):
+    if name in ("data", "insight", "layers", "metrics", "models", "ops"):
         return importlib.import_module(f"cnnlab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'cnnlab' has no attribute {name!r}")

@@ -4,15 +4,14 @@ The ablation of "Striving for Simplicity: The All Convolutional Net" (arXiv 1412
 model C. Each comparison is between two networks with the same number of parameters.
 """
 
-from cnnlab import Config, Experiment, Optimizer, Preset
+from cnnlab import Config, Experiment, Preset, Published
 from cnnlab.models import create
+from cnnlab.presets import ALL_CNN_MODERN, ALL_CNN_PAPER, ALL_CNN_SOURCE, ONE_CYCLE, standard
 
-ONE_CYCLE = Optimizer("sgd", 0.1, nesterov=True, weight_decay=5e-4, schedule="one_cycle")
-MODERN = {"model.norm": "batch", "model.dropout": 0.0, "model.input_dropout": 0.0}
-STEPS_DOWN = (200 / 350, 250 / 350, 300 / 350)
+ERRORS = {"cnn_c": 9.74, "strided_cnn_c": 10.19, "convpool_cnn_c": 9.31, "all_cnn_c": 9.08}
 
 quick = Preset(
-    {**MODERN, "model.width": 0.25, "epochs": 4, "batch_size": 64},
+    {**ALL_CNN_MODERN, "model.width": 0.25, "epochs": 4, "batch_size": 64},
     seeds=3,
     note="""\
 This is a demonstration, not the paper's experiment. It has 8,000 Fashion-MNIST images
@@ -21,30 +20,15 @@ no ReLU on the class maps, and 4 one-cycle epochs for 350. The real thing, on a 
   python launch.py --experiment all_conv_net --preset paper
 (Installed, `cnnlab run` takes the same flags. `--preset standard` is 20 epochs of CIFAR-10.)""",
 )
-standard = Preset(
-    {**MODERN, "dataset": "cifar10", "augment": ("flip", "shift"), "epochs": 20},
-    seeds=5,
+modern = standard(
+    ALL_CNN_MODERN,
     note="Unlike the paper, this has BatchNorm, flips and shifts, and 20 one-cycle epochs.",
-)
-paper = Preset(
-    {
-        "dataset": "cifar10",
-        "preprocess": "zca",
-        "model.class_relu": True,
-        "optimizer": Optimizer(
-            "sgd", 0.05, weight_decay=1e-3, schedule="step", milestones=STEPS_DOWN
-        ),
-        "epochs": 350,
-    },
-    seeds=3,
-    note="The paper's recipe, with one learning rate for all where the paper searched four.",
 )
 
 experiment = Experiment(
     base=Config(model=create("cnn_c"), optimizer=ONE_CYCLE, batch_size=128, augment=()),
-    variants={
-        name: {"model": name} for name in ("cnn_c", "strided_cnn_c", "convpool_cnn_c", "all_cnn_c")
-    },
+    variants={name: {"model": name} for name in ERRORS},
     comparisons=[("strided_cnn_c", "cnn_c"), ("all_cnn_c", "convpool_cnn_c")],
-    presets={"quick": quick, "standard": standard, "paper": paper},
+    presets={"quick": quick, "standard": modern, "paper": ALL_CNN_PAPER},
+    published=Published(ALL_CNN_SOURCE, ERRORS),
 )

@@ -1,11 +1,12 @@
 """Data and models that train in an instant."""
 
 import dataclasses
+import json
 
 import flax.linen as nn
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
+from flax.traverse_util import unflatten_dict
 
 import cnnlab
 from cnnlab import Config, Experiment, Optimizer
@@ -57,14 +58,25 @@ def config(**changes):
 
 def train(workdir, **changes):
     """One trial. Returns its row."""
-    return cnnlab.run(Experiment(config(**changes)), workdir=workdir, quiet=True).rows[0]
+    return run(Experiment(config(**changes)), workdir=workdir, quiet=True).rows[0]
 
 
 def saved_state(workdir, trial="base/seed_0"):
-    """The last checkpoint, read by Orbax alone."""
-    steps = (workdir / trial / "checkpoints").iterdir()
-    last = max((step for step in steps if step.name.isdecimal()), key=lambda step: int(step.name))
-    return ocp.StandardCheckpointer().restore(last / "state")
+    """A finished trial's last weights, read by NumPy alone, or else Orbax's newest checkpoint."""
+    folder = workdir / trial / "checkpoints"
+    if (folder / "weights.npz").exists():
+        arrays = dict(np.load(folder / "weights.npz"))
+        step = json.loads(arrays.pop("record").item())["curves"][-1]["step"]
+        return {"step": step, "variables": unflatten_dict(arrays, sep="/")}
+    import orbax.checkpoint as ocp
+
+    last = max(int(step.name) for step in folder.iterdir() if step.name.isdecimal())
+    return ocp.StandardCheckpointer().restore(folder / str(last) / "state")
+
+
+def run(experiment, **options):
+    """Without the report, which takes longer than these trainings."""
+    return cnnlab.run(experiment, **{"report": False, **options})
 
 
 def assert_same(first, second, tolerance=0.0):

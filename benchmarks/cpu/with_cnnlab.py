@@ -16,6 +16,7 @@ from cnnlab import Config, Experiment, Optimizer
 from cnnlab.data import from_arrays, preprocessing
 from cnnlab.models import create
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from cnnlab.training import allocator, cpu
 from cnnlab.training.resident import Resident
 from cnnlab.training.trainer import Trainer
@@ -36,7 +37,7 @@ def time_step(name: str, dtype: str) -> Measurement:
     config = Config(
         model, dataset, optimizer, epochs=1000, batch_size=BATCH, dtype=dtype, augment=()
     )
-    variant = make_plan(Experiment(config), None, None, None, {}).variants["base"]
+    variant = make_plan(Request(Experiment(config))).variants["base"]
     feed = Resident.place(dataset, preprocessing.fit("standardize", dataset.train.images))
     trainer = Trainer(variant.config, dataset, feed)
     state, part = trainer.start(0), next(feed.training_parts(dataset, BATCH, 0, range(1)))

@@ -8,6 +8,7 @@ from cnnlab.errors import UserError, look_up
 
 COMMANDS = {
     "run": "train an experiment's variants and compare them",
+    "report": "rebuild a study's report, finished or not",
     "summary": "list a model's layers, with their shapes, costs and receptive fields",
 }
 
@@ -28,7 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:  # OSError: a full disk, a folder that is read-only
         print(f"Error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         if command == "run":
-            print("\nStopped. The same command goes on from here.", file=sys.stderr)
+            trouble = f" {interrupt}\n" if interrupt.args else " "
+            print(
+                f"\nStopped.{trouble}The same command goes on from the last save.", file=sys.stderr
+            )
         return 130

@@ -1,5 +1,6 @@
 """`cnnlab run`, which `launch.py` is too."""
 
+import signal
 from collections.abc import Sequence
 
 from absl import flags
@@ -28,6 +29,16 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("seeds", None, "How many seeds each variant gets.", flag_values=values)
     flags.DEFINE_multi_string("set", [], "KEY=VALUE, such as model.width=0.5. Repeatable.", values)
     text("workdir", "The study's folder. By default, one under runs/.")
+    text("platform", "cpu, gpu or tpu. It is an error if JAX finds none. By default, the best.")
+    flags.DEFINE_bool("tensorboard", False, "Also write the curves for TensorBoard.", values)
+    flags.DEFINE_bool("report", True, "Write the report at the end. --noreport does not.", values)
+    text("cluster", "slurm (or local, to try it): run the trials as a job array.")
+    flags.DEFINE_multi_string(
+        "resource", [], "KEY=VALUE for each task, such as gpus_per_node=1.", values
+    )
+    text("coordinator", "Train each trial on several hosts: auto, or the first one's HOST:PORT.")
+    flags.DEFINE_integer("hosts", None, "With HOST:PORT, how many there are.", flag_values=values)
+    flags.DEFINE_integer("host_index", None, "And which one this is, from 0.", flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Show the trials and their costs. Train nothing.", values)
     flags.DEFINE_bool("list", False, "List the shipped experiments.", values)
 
@@ -42,6 +53,11 @@ def main(arguments: Sequence[str]) -> int:
         return 0
     if given.experiment is None:
         raise UserError(f"--experiment is missing. Choices: {', '.join(catalogue.shipped())}.")
+    if given.coordinator or given.hosts or given.host_index is not None:
+        from cnnlab.training import hosts
+
+        hosts.join(given.coordinator or "", given.hosts, given.host_index)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
     results = cnnlab.run(
         given.experiment,
         preset=given.preset,
@@ -50,6 +66,11 @@ def main(arguments: Sequence[str]) -> int:
         seeds=given.seeds,
         overrides=parse_overrides(given.set),
         workdir=given.workdir,
+        platform=given.platform,
+        cluster=given.cluster,
+        resources=parse_overrides(given.resource),
+        tensorboard=given.tensorboard,
+        report=given.report,
         dry_run=given.dry_run,
     )
     return int(any(row["status"] == "failed" for row in results.rows))

@@ -12,6 +12,8 @@ from cnnlab.data.lazy_array import convert
 from cnnlab.data.splitting import hold_out, subset
 from cnnlab.errors import UserError
 
+SEARCH_FRACTION = 0.1
+
 
 def select(
     dataset: Dataset,
@@ -45,6 +47,13 @@ def select(
         dataset = _square(dataset, min(image_size, *dataset.stored_shape[:2]))
     shape = (height, width, 3 if colour and channels == 1 else channels)
     return dataset if shape == dataset.image_shape else dataset.changed(enlarged_shape=shape)
+
+
+def for_search(dataset: Dataset) -> Dataset:
+    """With validation images in place of the test split, which must choose nothing."""
+    if dataset.validation is None:
+        dataset = select(dataset, validation_fraction=SEARCH_FRACTION)
+    return dataset.changed(test=dataset.validation, validation=None)
 
 
 def _square(dataset: Dataset, side: int) -> Dataset:

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from cnnlab.data import Dataset, preprocessing
-from cnnlab.data.selection import select
+from cnnlab.data.selection import for_search, select
 from cnnlab.data.sources import Source, decoded, open_source
 from cnnlab.errors import UserError, blame, look_up
 from cnnlab.fields import checked
@@ -18,6 +18,10 @@ from cnnlab.models.weights.sources import read_checkpoint
 from cnnlab.study.canonical import canonical, digest
 from cnnlab.study.experiment import Experiment, Overrides, Preset, override
 from cnnlab.study.identity import Identity, identify
+from cnnlab.study.layout import Job
+from cnnlab.study.loading import load_experiment
+from cnnlab.study.matching import match_width
+from cnnlab.study.request import Request
 from cnnlab.training import defaults, devices
 from cnnlab.training.config import Config
 from cnnlab.training.feed import resident_budget
@@ -40,37 +44,65 @@ class Variant:
     identity: Identity
     cost: Cost
     pretrained: Pretrained | None
+    search_data: Dataset  # with validation images for a test split, if there is a search
+    matched_to: str | None = None
 
     @property
-    def steps(self) -> int:
-        return count_steps(self.config, self.dataset)[1]
+    def rates_to_try(self) -> tuple[float, ...]:
+        rates = self.config.optimizer.candidates
+        return rates if len(rates) > 1 else ()
 
-    @property
-    def input(self) -> Input:
+    def input(self, searching: bool = False) -> Input:
         known = (self.pretrained.mean, self.pretrained.std) if self.pretrained else None
-        return Input(self.dataset, self.config.preprocess, known)
+        return Input(self.search_data if searching else self.dataset, self.config.preprocess, known)
+
+    def steps(self, searching: bool = False) -> int:
+        return count_steps(self.config, self.input(searching).dataset)[1]
 
 
 @dataclass(frozen=True)
 class Plan:
+    request: Request
     experiment: Experiment
     preset_name: str | None
     preset: Preset
-    overrides: Overrides
     base: Identity  # of the config before any variant changes it
     variants: dict[str, Variant]
     seeds: int
 
     @property
-    def trials(self) -> list[tuple[str, int]]:
+    def overrides(self) -> Overrides:
+        return self.request.overrides
+
+    @property
+    def searches(self) -> list[Job]:
+        variants = self.variants.items()
+        return [Job(name, rate=rate) for name, variant in variants for rate in variant.rates_to_try]
+
+    @property
+    def trials(self) -> list[Job]:
         """Seed by seed, so that a study that is cut short is still balanced."""
-        return [(variant, seed) for seed in range(self.seeds) for variant in self.variants]
+        return [Job(variant, seed) for seed in range(self.seeds) for variant in self.variants]
+
+    @property
+    def note(self) -> str:
+        changed = f"\nThis run changed that preset's {', '.join(self.overrides)}."
+        return self.preset.note + changed * bool(self.preset.note and self.overrides)
+
+    def row(self, job: Job) -> dict[str, Any]:
+        """What is known of a job before it runs."""
+        return {
+            "variant": job.variant,
+            "seed": job.seed,
+            **self.variants[job.variant].cost._asdict(),
+        }
 
     @cached_property
     def streamed(self) -> set[Input]:
         """The inputs that find no room on the devices."""
         room, streamed = resident_budget(), set()
-        for fed in dict.fromkeys(variant.input for variant in self.variants.values()):
+        inputs = (v.input(searching) for searching in (False, True) for v in self.variants.values())
+        for fed in dict.fromkeys(inputs):
             if fed.dataset.nbytes <= room:
                 room -= fed.dataset.nbytes
             else:
@@ -78,38 +110,29 @@ class Plan:
         return streamed
 
 
-def make_plan(
-    experiment: Experiment,
-    preset_name: str | None,
-    variants: Sequence[str] | None,
-    seeds: int | None,
-    overrides: Overrides,
-) -> Plan:
-    preset_name, preset = experiment.preset(preset_name)
-    seeds = (preset.seeds or experiment.seeds) if seeds is None else checked("seeds", seeds, int)
-    if seeds < 1:
+def make_plan(request: Request) -> Plan:
+    experiment, overrides = request.experiment, request.overrides
+    if not isinstance(experiment, Experiment):
+        experiment = load_experiment(experiment)
+    preset_name, preset = experiment.preset(request.preset)
+    seeds = (preset.seeds or experiment.seeds) if request.seeds is None else request.seeds
+    if (seeds := checked("seeds", seeds, int)) < 1:
         raise UserError(f"seeds must be at least 1, not {seeds}.")
-    names = experiment.variants if variants is None else variants
+    names = experiment.variants if request.variants is None else request.variants
     chosen = {name: look_up("variant", name, experiment.variants) for name in names}
     if not chosen:
         raise UserError(f"Choose at least one variant of: {', '.join(experiment.variants)}.")
 
     resolve = partial(override, experiment.base, preset.overrides)
     configs = {name: resolve(changes, overrides) for name, changes in chosen.items()}
-    for first, second in itertools.combinations(configs, 2) if overrides else ():
-        if _same(configs[first], configs[second]) and not _same(
-            resolve(chosen[first]), resolve(chosen[second])
-        ):
-            keys = [key for key in overrides if key in {*chosen[first], *chosen[second]}]
-            raise UserError(
-                f"Setting {', '.join(keys or overrides)} makes the variants {first!r} and "
-                f"{second!r} the same. Leave it out, or choose one of them with --variants."
-            )
+    if overrides:
+        _check_still_differ(chosen, configs, resolve, overrides)
+    devices.share([config.part_size for config in configs.values()])
+    read, choose, hold = cache(open_source), cache(select), cache(for_search)  # one copy for all
 
-    devices.share([config.batch_size for config in configs.values()])
-    read, choose = cache(open_source), cache(select)  # variants with the same data share one copy
-    planned = {}
-    for name, config in configs.items():
+    @cache
+    def planned(name: str) -> Variant:
+        config = configs.get(name) or resolve(experiment.variants[name], overrides)
         source = read(config.dataset)
         size, colour, weights = config.image_size, False, None
         if config.pretrained is not None:
@@ -117,16 +140,36 @@ def make_plan(
             size, colour = size or weights.image_size, len(weights.mean) == 3
         dataset = decoded(source, size, paper_input(config.model)[0])
         dataset = choose(dataset, config.train_examples, config.validation_fraction, size, colour)
+        baseline = experiment.baseline_of(name) if config.match else name
+        target = None if baseline == name else getattr(planned(baseline).cost, str(config.match))
         with blame(f"Variant {name!r}"):
-            planned[name] = _variant(config, source, dataset, weights)
+            variant = _variant(config, source, dataset, weights, target)
+            search_data = hold(dataset) if variant.rates_to_try else dataset
+        return replace(variant, search_data=search_data, matched_to=target and baseline)
 
-    _check_sizes_agree(experiment, planned)
+    variants = {name: planned(name) for name in chosen}
+    _check_sizes_agree(experiment, variants)
+    _check_margins(experiment, variants)
     identity = _identify_base(experiment, (preset.overrides, overrides), read)
-    return Plan(experiment, preset_name, preset, overrides, identity, planned, seeds)
+    return Plan(request, experiment, preset_name, preset, identity, variants, seeds)
 
 
-def _same(first: Config, second: Config) -> bool:
-    return identify(first).values == identify(second).values
+def _check_still_differ(
+    chosen: dict[str, Overrides],
+    configs: dict[str, Config],
+    resolve: Callable[[Overrides], Config],
+    overrides: Overrides,
+) -> None:
+    values = {name: identify(config).values for name, config in configs.items()}
+    for first, second in itertools.combinations(configs, 2):
+        if values[first] == values[second] and (
+            identify(resolve(chosen[first])).values != identify(resolve(chosen[second])).values
+        ):
+            keys = [key for key in overrides if key in {*chosen[first], *chosen[second]}]
+            raise UserError(
+                f"Setting {', '.join(keys or overrides)} makes the variants {first!r} and "
+                f"{second!r} the same. Leave it out, or choose one of them with --variants."
+            )
 
 
 def _identify_base(
@@ -148,15 +191,25 @@ def _spelled_alike(value: Any) -> Any:
 
 
 def _variant(
-    config: Config, source: Source, dataset: Dataset, weights: Pretrained | None
+    config: Config,
+    source: Source,
+    dataset: Dataset,
+    weights: Pretrained | None,
+    target_cost: int | None,
 ) -> Variant:
     config = defaults.filled_in(config, dataset)
+    if config.match and target_cost:
+        if weights:
+            raise UserError("Pretrained weights fix the width, so `match` cannot change it.")
+        model = match_width(config.model, dataset.image_shape, config.match, target_cost)
+        config = replace(config, model=model)
     preprocessing.check(config.preprocess, dataset.image_shape)
     rehearse(config, dataset, weights.variables if weights else None)
     size = cost(config.model, dataset.image_shape)
     # The cost betrays most edits to a model whose file lies inside cnnlab.
     facts = {"image_shape": dataset.image_shape, **size._asdict(), **_by_content(config)}
-    return Variant(config, dataset, identify(config, source).with_extra(facts), size, weights)
+    identity = identify(config, source).with_extra(facts)
+    return Variant(config, dataset, identity, size, weights, search_data=dataset)
 
 
 def _by_content(config: Config) -> dict[str, str]:
@@ -178,3 +231,11 @@ def _check_sizes_agree(experiment: Experiment, variants: dict[str, Variant]) -> 
                 f"By default {pair[0]!r} would get images of {sides[0]} pixels and {pair[1]!r} of "
                 f"{sides[1]}. Set image_size: for all, or in each variant if that is what you mean."
             )
+
+
+def _check_margins(experiment: Experiment, variants: dict[str, Variant]) -> None:
+    """A mistyped measure would silently go without its margin."""
+    if len(variants) == len(experiment.variants):
+        known = dict.fromkeys(name for v in variants.values() for name in v.config.measures)
+        for name in experiment.margins:
+            look_up("measure in margin", name, known)

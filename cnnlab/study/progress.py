@@ -13,22 +13,23 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from cnnlab.study.layout import Job
 from cnnlab.study.plan import Plan
-from cnnlab.study.results import Row
+from cnnlab.study.stored import Row
 
 SECONDS_BETWEEN_LINES = 15.0
 
 
 class Progress:
-    def __init__(self, console: Console, plan: Plan, trials: list[tuple[str, int]]) -> None:
-        self._console, self._plan, self._trials = console, plan, trials
+    def __init__(self, console: Console, plan: Plan, jobs: list[Job]) -> None:
+        self._console, self._plan, self._waiting = console, plan, list(jobs)
         self._live = Live(console=console, transient=True, refresh_per_second=4)
         self._timed = defaultdict[str, np.ndarray](lambda: np.zeros(2))  # seconds, steps
-        self._index, self._next_line = 0, 0.0
+        self._count, self._next_line = len(jobs), 0.0
 
     @contextmanager
-    def trial(self, variant: str, seed: int) -> Iterator[None]:
-        self._index = self._trials.index((variant, seed))
+    def training(self, job: Job) -> Iterator[None]:
+        self._waiting.sort(key=lambda other: other != job)  # the one at work comes first
         if not self._console.is_terminal:
             self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES / 3
             self._console.print(f"{self._label}: starting")
@@ -39,9 +40,8 @@ class Progress:
             yield
 
     def stepped(self, step: int, count: int, seconds: float) -> None:
-        variant, _ = self._trials[self._index]
-        self._timed[variant] += (seconds, count)
-        steps = self._plan.variants[variant].steps
+        self._timed[self._waiting[0].variant] += (seconds, count)
+        steps = self._steps(self._waiting[0])
         status = f"step {step:,}/{steps:,}, about {duration(self._seconds_left(step))} left in all"
         if self._console.is_terminal:
             line = Table.grid(padding=(0, 1))
@@ -51,17 +51,26 @@ class Progress:
             self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
             self._console.print(f"{self._label}: {status}")
 
-    def finished(self, row: Row) -> None:
-        if row["status"] == "ok":
-            outcome = f"{row['test_accuracy']:.2%} after {duration(row['train_seconds'])}"
-        else:
-            outcome = f"{row['status']}. {row['problem']}"
-        self._console.print(f"{self._label}: {outcome}")
+    def finished(self, job: Job, row: Row | None) -> None:
+        """Without a row, another launcher did it."""
+        if row and row["status"] == "ok":
+            accuracy = row["test_accuracy" if job.rate is None else "validation_accuracy"]
+            self._console.print(
+                f"{self._label}: {accuracy:.2%} after {duration(row['train_seconds'])}"
+            )
+        elif row:
+            self._console.print(f"{self._label}: {row['status']}. {row['problem']}")
+        self._waiting.remove(job)
+
+    def waiting_for(self, job: Job) -> None:
+        self._console.print(f"Another launcher has taken {job}. Waiting for it.")
 
     @property
     def _label(self) -> str:
-        variant, seed = self._trials[self._index]
-        return f"[{self._index + 1}/{len(self._trials)}] {variant}, seed {seed}"
+        return f"[{self._count - len(self._waiting) + 1}/{self._count}] {self._waiting[0]}"
+
+    def _steps(self, job: Job) -> int:
+        return self._plan.variants[job.variant].steps(searching=job.rate is not None)
 
     def _seconds_left(self, step: int) -> float:
         """Variants that have not run yet are guessed from their MACs."""
@@ -70,8 +79,8 @@ class Progress:
         measured = {name: seconds / steps for name, (seconds, steps) in self._timed.items()}
         pace = statistics.mean(measured[name] / work[name] for name in measured)
         seconds = {name: pace * work[name] for name in variants} | measured
-        waiting = [name for name, _ in self._trials[self._index :]]
-        return sum(variants[n].steps * seconds[n] for n in waiting) - step * seconds[waiting[0]]
+        in_all = sum(self._steps(job) * seconds[job.variant] for job in self._waiting)
+        return in_all - step * seconds[self._waiting[0].variant]
 
 
 def duration(seconds: float) -> str:

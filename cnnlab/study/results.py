@@ -2,15 +2,17 @@
 
 import csv
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-Row = dict[str, Any]
+from cnnlab.study.findings import Comparison
+from cnnlab.study.layout import REPORT_FILE
+from cnnlab.study.stored import Row
 
 FIRST_COLUMNS = ("variant", "seed", "status", "test_accuracy", "test_loss", "test_examples")
 LAST_COLUMNS = (
-    *("params", "macs", "compile_seconds", "train_seconds", "images_per_second"),
+    *("params", "macs", "learning_rate", "compile_seconds", "train_seconds", "images_per_second"),
     *("hardware", "dtype", "problem"),
 )
 
@@ -21,28 +23,38 @@ class Results:
 
     workdir: Path
     rows: list[Row]
+    comparisons: list[Comparison] = field(default_factory=list)  # by measure, accuracy first
 
     def of(self, variant: str, column: str = "test_accuracy") -> list[Any]:
         """One column, over the variant's trials whose status is "ok"."""
         rows = (row for row in self.rows if row["variant"] == variant and row["status"] == "ok")
         return [row[column] for row in rows]
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the report."""
+        from cnnlab.pages.html import framed
+
+        report = self.workdir / REPORT_FILE
+        return framed(report.read_text("utf-8")) if report.exists() else None
+
 
 def complete(rows: list[Row]) -> list[Row]:
     """The same columns in every row, with None where a trial has no value."""
-    fixed = FIRST_COLUMNS + LAST_COLUMNS
-    own = sorted({column for row in rows for column in row if column not in fixed})
-    columns = [*FIRST_COLUMNS, *own, *LAST_COLUMNS]
+    columns = _columns(rows)
     return [{column: row.get(column) for column in columns} for row in rows]
 
 
 def to_csv(rows: list[Row]) -> str:
-    rows = complete(rows)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    writer.writerows([_as_text(value) for value in row.values()] for row in rows)
+    writer.writerow(_columns(rows))
+    writer.writerows([_as_text(value) for value in row.values()] for row in complete(rows))
     return text.getvalue()
+
+
+def _columns(rows: list[Row]) -> list[str]:
+    own = (column for row in rows for column in row if column not in LAST_COLUMNS)
+    return list(dict.fromkeys([*FIRST_COLUMNS, *own, *LAST_COLUMNS]))
 
 
 def _as_text(value: Any) -> Any:

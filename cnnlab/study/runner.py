@@ -1,29 +1,27 @@
-"""Running the trials of an experiment that are not finished yet."""
+"""`cnnlab.run`: from an experiment to its report."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from absl import logging
+import numpy as np
+from rich.console import Console
 
-from cnnlab.data import Dataset, preprocessing
-from cnnlab.errors import explain
-from cnnlab.files import write_atomically
-from cnnlab.study import printing
+from cnnlab.data import Dataset
+from cnnlab.errors import UserError
+from cnnlab.study import cluster as clusters
+from cnnlab.study import opening
+from cnnlab.study import tensorboard as boards
+from cnnlab.study.canonical import digest
+from cnnlab.study.closing import conclude
 from cnnlab.study.experiment import Experiment, Overrides
-from cnnlab.study.loading import load_experiment
-from cnnlab.study.plan import Input, Plan, make_plan
-from cnnlab.study.progress import Progress
-from cnnlab.study.results import Results, Row, complete, to_csv
-from cnnlab.study.workdir import RESULTS_FILE, Workdir
+from cnnlab.study.plan import Plan, make_plan
+from cnnlab.study.request import Request
+from cnnlab.study.results import Results, complete
+from cnnlab.study.workdir import Workdir
+from cnnlab.study.worker import Worker
 from cnnlab.terminal import make_console
-from cnnlab.training import cpu, devices
-from cnnlab.training.feed import Feed
-from cnnlab.training.resident import Resident
-from cnnlab.training.streamed import Streamed
-from cnnlab.training.trainer import Trainer
-from cnnlab.training.trial import run_trial
+from cnnlab.training import hosts, platforms
 
 
 def run(
@@ -35,6 +33,11 @@ def run(
     seeds: int | None = None,
     overrides: Overrides | None = None,
     workdir: str | Path | None = None,
+    platform: str | None = None,
+    cluster: str | None = None,
+    resources: Mapping[str, Any] | None = None,
+    tensorboard: bool = False,
+    report: bool = True,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Results:
@@ -42,62 +45,41 @@ def run(
 
     `overrides` is `--set`, as in `{"epochs": 2}`. A user's mistake raises `UserError`.
     """
-    cpu.prepare()
-    devices.enable_compilation_cache()
-    if not isinstance(experiment, Experiment):
-        experiment = load_experiment(experiment)
+    if tensorboard:
+        boards.require()
+    if resources and not cluster:
+        raise UserError("--resource is for the tasks of a --cluster, and none is given.")
+    platforms.check_name(platform)
+    platforms.start(None if cluster else platform)  # a login node need not have what tasks need
     overrides = {**(overrides or {}), **({} if dataset is None else {"dataset": dataset})}
-    variants = [variants] if isinstance(variants, str) else variants
-    plan = make_plan(experiment, preset, variants, seeds, overrides)
-    home, console = Workdir.choose(workdir, plan), make_console(quiet)
-    printing.print_opening(console, plan, home)
+    names = None if variants is None else (variants,) if isinstance(variants, str) else (*variants,)
+    plan = make_plan(Request(experiment, preset, names, seeds, overrides))
+    _check_hosts_agree(plan)
+    home, console = Workdir.choose(workdir, plan), make_console(quiet or not hosts.is_first())
+    executor = cluster and clusters.make_executor(cluster, resources or {}, home.path)
+    opening.print_opening(console, home, cluster)
     if dry_run:
-        printing.print_plan(console, plan)
-        rows = [_row(home, *trial) | {"status": "planned"} for trial in plan.trials]
-        return Results(home.path, complete(rows))
+        opening.print_plan(console, plan)
+        return Results(
+            home.path, complete([plan.row(job) | {"status": "planned"} for job in plan.trials])
+        )
 
-    with home.open():
-        waiting = [trial for trial in plan.trials if not home.is_finished(*trial)]
-        _train(plan, home, waiting, Progress(console, plan, waiting))
-        _write_results(home)
-    rows = [row for row in home.all_results() if (row["variant"], row["seed"]) in plan.trials]
-    results = Results(home.path, complete(rows))
-    printing.print_results(console, plan, results)
-    return results
-
-
-def _train(plan: Plan, home: Workdir, trials: list[tuple[str, int]], progress: Progress) -> None:
-    @cache
-    def feed(fed: Input) -> Feed:
-        dataset, method, known = fed
-        preprocess = preprocessing.fit(method, dataset.train.images, known, dataset.image_shape)
-        return (Streamed if fed in plan.streamed else Resident).place(dataset, preprocess)
-
-    @cache
-    def trainer(name: str) -> Trainer:
-        variant = plan.variants[name]
-        config = replace(variant.config, dtype=variant.config.dtype or home.default_dtype)
-        weights = variant.pretrained.variables if variant.pretrained else None
-        return Trainer(config, variant.dataset, feed(variant.input), weights)
-
-    for name, seed in trials:
-        row, folder = _row(home, name, seed), home.begin_trial(name, seed)
-        with progress.trial(name, seed):
-            try:
-                row |= run_trial(trainer(name), seed, folder, progress.stepped)
-            except Exception as error:  # one trial's fault must not cost the others
-                logging.info("%s, seed %d, failed:", name, seed, exc_info=True)
-                row |= {"status": "failed", "problem": explain(error)}
-        progress.finished(row)
-        home.end_trial(row)
-        _write_results(home)
+    home.open()
+    if executor:
+        clusters.run_arrays(executor, home, console, platform, tensorboard)
+    else:
+        Worker(home, console, tensorboard).work(plan.searches + plan.trials)
+    return _finish(home, console, report)
 
 
-def _row(home: Workdir, name: str, seed: int) -> Row:
-    variant = home.plan.variants[name]
-    dtype = variant.config.dtype or home.default_dtype
-    return {"variant": name, "seed": seed, **variant.cost._asdict(), "dtype": dtype}
+@hosts.on_first
+def _finish(home: Workdir, console: Console, report: bool) -> Results:
+    results, asked = conclude(home.path, console, report), {job[:2] for job in home.plan.trials}
+    rows = [row for row in results.rows if (row["variant"], row["seed"]) in asked]
+    return Results(home.path, rows, results.comparisons)
 
 
-def _write_results(home: Workdir) -> None:
-    write_atomically(home.path / RESULTS_FILE, to_csv(home.all_results()))
+def _check_hosts_agree(plan: Plan) -> None:
+    ours = digest([plan.seeds, [variant.identity.digest for variant in plan.variants.values()]])
+    if len(np.unique(hosts.gathered(np.uint32(int(ours, 16))))) > 1:
+        raise UserError("The hosts differ in their command, experiment or data. Give all the same.")

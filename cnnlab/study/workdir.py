@@ -1,30 +1,43 @@
-"""A study's folder: which one it is, what it holds, and that it holds one config only."""
+"""A study's folder: which one it is, that it holds one config only, and who may write what."""
 
 import itertools
-import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
+from absl import logging
 
-import cnnlab
 from cnnlab.errors import UserError
-from cnnlab.files import read_json, write_atomically, write_json
+from cnnlab.files import DamagedFile, write_atomically, write_json
 from cnnlab.folders import runs_dir
+from cnnlab.study import records
+from cnnlab.study.layout import (
+    CONFIG_FILE,
+    LOCK_FILE,
+    RESULT_FILE,
+    RESULTS_FILE,
+    STUDY_FILE,
+    Job,
+    folder_name,
+    read_versioned,
+    shared_files,
+)
 from cnnlab.study.plan import Plan
+from cnnlab.study.results import to_csv
+from cnnlab.study.stored import Row, read_ended, read_study
+from cnnlab.study.stored_model import store_model
 from cnnlab.training import devices
-
-FORMAT_VERSION = 1
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-STUDY_FILE, RESULTS_FILE, LOCK_FILE = "study.json", "results.csv", ".lock"
+from cnnlab.training.hosts import on_first
 
 
 class Workdir:
-    """The folder `path`, as the home of `plan`. Making this object writes nothing."""
+    """The folder `path`, as the home of `plan`. Making this object writes nothing.
+
+    Any number of launchers may share it. Each job has a lock, and the shared files have another.
+    The system drops a lock when its process ends, however that happens.
+    """
 
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
@@ -32,139 +45,143 @@ class Workdir:
     @staticmethod
     def choose(path: str | Path | None, plan: Plan) -> "Workdir":
         """The folder at `path`, or else the first under the runs folder that suits the plan."""
-        if path is not None:
-            workdir = Workdir(Path(path).expanduser().resolve(), plan)
-            workdir.check()
-            return workdir
-        parts = plan.experiment.name, plan.preset_name, plan.base.digest
-        name = folder_name("-".join(filter(None, parts)))
-        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        workdirs = (Workdir(runs_dir() / name, plan) for name in names)
-        return next(workdir for workdir in workdirs if not workdir._differences())
+        return Workdir(_choose_path(path, plan), plan)
 
-    @property
+    @on_first
     def default_dtype(self) -> Any:
         """The one that the study began with, whatever the hardware is now."""
-        study = _read_if_there(self.path / STUDY_FILE)
-        return study["default_dtype"] if study else devices.default_dtype()
+        return self._study().get("default_dtype") or devices.default_dtype()
 
     def check(self) -> None:
         if self.path.is_file():
             raise UserError(f"The workdir {self.path} is a file, not a folder.")
-        if (self.path / RESULTS_FILE).exists() and not (self.path / STUDY_FILE).exists():
+        is_study = self._study() or any(self.path.glob(f"*/seed_*/{RESULT_FILE}"))
+        if (self.path / RESULTS_FILE).exists() and not is_study:
             raise UserError(f"{self.path} holds a {RESULTS_FILE} but no study. Use another folder.")
-        if differences := self._differences():
+        self._refuse(self.differences())
+
+    def differences(self) -> list[str]:
+        if (study := self._study()) and (lines := self.plan.base.differences(study["config"])):
+            return lines
+        each = (self._differences(name, self._configs(name)) for name in self.plan.variants)
+        return sorted(set().union(*each))
+
+    @on_first
+    def open(self) -> None:
+        """Note the plan in the folder."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with shared_files(self.path):
+            self.check()  # another launcher may have been here since the folder was chosen
+            before = self._study()
+            variants = read_study(self.path).variants if before else {}
+            done = [len(variants[name].trials) for name in self.plan.variants if name in variants]
+            record = records.study_record(self.plan, before, min(done, default=0))
+            write_json(self.path / STUDY_FILE, record)
+
+    @contextmanager
+    def claim(self, job: Job, wait: bool) -> Iterator[bool]:
+        """Whether this process has the job to itself, for the length of the block."""
+        lock = filelock.FileLock(self.path / job.folder / LOCK_FILE)
+        try:
+            yield _acquire(lock, wait)
+        finally:
+            lock.release()
+
+    @on_first
+    def begin(self, job: Job) -> None:
+        folder, variant = self.path / job.folder, self.plan.variants[job.variant]
+        (folder / RESULT_FILE).unlink(missing_ok=True)  # of a failure, which is now tried again
+        with shared_files(self.path):
+            # Another launcher may have begun this variant with another config meanwhile.
+            self._refuse(self._differences(job.variant, self._configs(job.variant)[:1]))
+            study, dtype = self._study(), self.default_dtype()
+            if study["default_dtype"] is None:
+                write_json(self.path / STUDY_FILE, study | {"default_dtype": dtype})
+            if not (folder / CONFIG_FILE).exists():
+                if job.rate is None:
+                    store_model(folder, variant.config, self.plan, job.variant)
+                write_json(folder / CONFIG_FILE, records.trial_record(self.plan, job, dtype))
+
+    @on_first
+    def end(self, job: Job, row: Row) -> None:
+        write_json(self.path / job.folder / RESULT_FILE, row)
+
+    @on_first
+    def result(self, job: Job) -> Row | None:
+        ended = read_ended(self.path / job.folder)
+        return ended.row if ended else None
+
+    @on_first
+    def unfinished(self, jobs: list[Job]) -> list[Job]:
+        """A job that failed is tried again, and one with damaged results is scored again."""
+        return [job for job in jobs if not self._is_finished(job)]
+
+    @on_first
+    def write_results(self) -> None:
+        with shared_files(self.path):
+            write_atomically(self.path / RESULTS_FILE, to_csv(read_study(self.path).rows))
+
+    def _is_finished(self, job: Job) -> bool:
+        trial = read_ended(self.path / job.folder)
+        if trial is None and (path := self.path / job.folder / RESULT_FILE).exists():
+            logging.log_first_n(logging.WARNING, "%s is damaged, and will be mended.", 1, path)
+        if trial is None or trial.row["status"] == "failed":
+            return False
+        if trial.row["status"] != "diverged" and job.rate is None:
+            try:
+                _ = trial.scores, trial.mistakes, trial.curves
+            except (FileNotFoundError, DamagedFile) as error:
+                logging.log_first_n(logging.WARNING, "%s It will be mended.", 1, error)
+                return False
+        return True
+
+    def _study(self) -> dict[str, Any]:
+        path = self.path / STUDY_FILE
+        advice = "Delete it and give this folder as --workdir: the trials are kept."
+        return _read(path, advice) if path.is_file() else {}
+
+    def _configs(self, name: str) -> list[Path]:
+        return list((self.path / folder_name(name)).glob(f"*/{CONFIG_FILE}"))
+
+    def _differences(self, name: str, configs: list[Path]) -> set[str]:
+        identity = self.plan.variants[name].identity.with_default_dtype(self.default_dtype())
+        advice = "Restore it from a backup, or delete its folder to train that trial again."
+        lines = (identity.differences(_read(path, advice)["config"]) for path in configs)
+        return {f"{line} (variant {name!r})" for some in lines for line in some}
+
+    def _refuse(self, differences: list[str] | set[str]) -> None:
+        if differences:
             raise UserError(
                 f"{self.path} holds a study with a different config, and was left as it is:\n  "
-                + "\n  ".join(differences)
+                + "\n  ".join(sorted(differences))
                 + "\nUse another --workdir, or none to get a new folder."
             )
 
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        """Take the folder for this process alone. The lock ends with the process."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / LOCK_FILE).acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another launcher is at work in {self.path}.") from None
-        with lock:
-            self.check()  # another launcher may have been here since the folder was chosen
-            if not (self.path / STUDY_FILE).exists():
-                self._write_study()
-            yield
 
-    def trial_folder(self, variant: str, seed: int) -> Path:
-        return self.path / folder_name(variant) / f"seed_{seed}"
-
-    def begin_trial(self, name: str, seed: int) -> Path:
-        folder, variant = self.trial_folder(name, seed), self.plan.variants[name]
-        if not (folder / "config.json").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            if self.plan.experiment.source:
-                write_atomically(folder / "experiment.py", self.plan.experiment.source)
-            dataset = variant.dataset
-            record = {
-                "format_version": FORMAT_VERSION,
-                "variant": name,
-                "seed": seed,
-                "config": variant.identity.with_default_dtype(self.default_dtype).values,
-                "data": {
-                    "name": dataset.name,
-                    "fingerprint": dataset.fingerprint,
-                    "image_shape": dataset.image_shape,
-                    "class_names": dataset.class_names,
-                    "notes": dataset.notes,
-                    "examples": {name: len(split) for name, split in dataset.splits.items()},
-                },
-                "devices": [str(device) for device in devices.in_use()],
-                "hardware": devices.hardware(),
-                "versions": {"python": platform.python_version(), "cnnlab": cnnlab.__version__}
-                | {library: metadata.version(library) for library in LIBRARIES},
-            }
-            write_json(folder / "config.json", record)
-        return folder
-
-    def end_trial(self, row: dict[str, Any]) -> None:
-        write_json(self.trial_folder(row["variant"], row["seed"]) / "result.json", row)
-
-    def result(self, variant: str, seed: int) -> dict[str, Any] | None:
-        return _read_if_there(self.trial_folder(variant, seed) / "result.json")
-
-    def is_finished(self, variant: str, seed: int) -> bool:
-        """A trial that failed is tried again."""
-        result = self.result(variant, seed)
-        return result is not None and result["status"] != "failed"
-
-    def all_results(self) -> list[dict[str, Any]]:
-        """Those of earlier commands too, in the experiment's order."""
-        rows = [read_json(path) for path in sorted(self.path.glob("*/seed_*/result.json"))]
-        names = [*self.plan.experiment.variants, *(row["variant"] for row in rows)]
-        return sorted(rows, key=lambda row: (names.index(row["variant"]), row["seed"]))
-
-    def _write_study(self) -> None:
-        record = {
-            "format_version": FORMAT_VERSION,
-            "experiment": self.plan.experiment.name,
-            "question": self.plan.experiment.question,
-            "preset": self.plan.preset_name,
-            "default_dtype": self.default_dtype,
-            "config": self.plan.base.with_default_dtype(self.default_dtype).values,
-        }
-        write_json(self.path / STUDY_FILE, record)
-
-    def _differences(self) -> list[str]:
-        dtype = self.default_dtype
-        study = _read_if_there(self.path / STUDY_FILE)
-        if study and (
-            lines := self.plan.base.with_default_dtype(dtype).differences(study["config"])
-        ):
-            return lines
-        found = set()
-        for name, variant in self.plan.variants.items():
-            for path in (self.path / folder_name(name)).glob("seed_*/config.json"):
-                stored = _read_versioned(path)["config"]
-                lines = variant.identity.with_default_dtype(dtype).differences(stored)
-                found |= {f"{line} (variant {name!r})" for line in lines}
-        return sorted(found)
+@on_first
+def _choose_path(path: str | Path | None, plan: Plan) -> Path:
+    if path is not None:
+        workdir = Workdir(Path(path).expanduser().resolve(), plan)
+        workdir.check()
+        return workdir.path
+    parts = plan.experiment.name, plan.preset_name, plan.base.digest
+    name = folder_name("-".join(filter(None, parts)))
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    paths = (runs_dir() / name for name in names)
+    return next(path for path in paths if not Workdir(path, plan).differences())
 
 
-def folder_name(name: str) -> str:
-    """One path component for any text, on any system. Different names stay different."""
-    taken = name.casefold() in (STUDY_FILE, RESULTS_FILE)
-    unsafe = r'[\x00-\x1f/\\:*?"<>|%]|^[. ]|[. ]$' + (r"|\." if taken else "")
-    return re.sub(unsafe, lambda match: f"%{ord(match[0]):02X}", name)
+@on_first
+def _acquire(lock: filelock.BaseFileLock, wait: bool) -> bool:
+    try:
+        lock.acquire(blocking=wait)
+    except filelock.Timeout:
+        return False
+    return True
 
 
-def _read_if_there(path: Path) -> dict[str, Any] | None:
-    return _read_versioned(path) if path.is_file() else None
-
-
-def _read_versioned(path: Path) -> dict[str, Any]:
-    record = read_json(path)
-    if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format {record['format_version']}, and this cnnlab reads up to "
-            f"{FORMAT_VERSION}. Upgrade cnnlab."
-        )
-    return record
+def _read(path: Path, advice: str) -> dict[str, Any]:
+    try:
+        return read_versioned(path)
+    except DamagedFile as error:
+        raise UserError(f"{error} {advice}") from error

@@ -1,6 +1,7 @@
-"""Saving a trial's state with Orbax, and finding the newest copy that is whole."""
+"""Saving an unfinished trial's state with Orbax, and finding the newest copy that is whole."""
 
 import shutil
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 from absl import logging
 
+from cnnlab.training import hosts
 from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
 
@@ -15,30 +17,57 @@ KEPT = 2  # so that one is left when the newest is damaged
 
 
 class Checkpoints:
-    """The folders `STEP/` under `folder`. Each holds a state, and a JSON record beside it."""
+    """A trial's folders `checkpoints/STEP/`. Each holds a state, and a JSON record beside it."""
 
-    def __init__(self, folder: Path) -> None:
-        import orbax.checkpoint as ocp
+    def __init__(self, trial: Path) -> None:
+        self._folder = trial.resolve() / "checkpoints"  # Orbax takes absolute paths only
 
-        self._folder = folder.resolve()  # Orbax takes absolute paths only
-        self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
-
+    @hosts.on_first
     def save(self, state: State, record: dict[str, Any]) -> None:
         """Start writing in the background, once the save before has ended."""
         from orbax.checkpoint import args
 
         self._writer.wait_until_finished()
-        self._keep_newest(KEPT)
+        for folder in self._saved()[:-KEPT]:
+            shutil.rmtree(folder)
         arrays = jax.tree.map(np.array, _storable(state))  # a copy: the next step reuses the memory
         items = args.Composite(state=args.StandardSave(arrays), record=args.JsonSave(record))
         self._writer.save(self._folder / str(int(state.step)), items)
 
     def restore(self, fresh: State) -> tuple[State, dict[str, Any]] | None:
         """The newest whole checkpoint, in the structure of `fresh`, or None if there is none."""
-        from orbax.checkpoint import args
+        if (found := self._read_newest(_storable(fresh))) is None:
+            return None
+        stored, record = found
+        leaves = map(_like, jax.tree.leaves(fresh.optimizer), stored.pop("optimizer"))
+        optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), leaves)
+        return replicate(State(**stored, optimizer=optimizer)), record
 
+    @hosts.on_first
+    def close(self) -> None:
+        """Wait for the last save, and raise its error if it failed."""
+        if "_writer" in vars(self):
+            self._writer.close()
+
+    @cached_property
+    def _writer(self) -> Any:
+        """Made on first use: a short trial never saves, and Orbax takes a second to import."""
+        import orbax.checkpoint as ocp
+
+        alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+        handler = ocp.CompositeCheckpointHandler(
+            composite_options=ocp.CompositeOptions(multiprocessing_options=alone),
+            state=ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+            record=ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+        )
+        return ocp.AsyncCheckpointer(handler, multiprocessing_options=alone)
+
+    @hosts.on_first
+    def _read_newest(self, like: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]] | None:
         for folder in reversed(self._saved()):
-            template = jax.tree.map(np.asarray, _storable(fresh))
+            from orbax.checkpoint import args
+
+            template = jax.tree.map(np.asarray, like)
             wanted = args.Composite(state=args.StandardRestore(template), record=args.JsonRestore())
             try:
                 found = self._writer.restore(folder, wanted)
@@ -48,27 +77,20 @@ class Checkpoints:
                 aside = folder.with_suffix(".damaged")
                 shutil.rmtree(aside, ignore_errors=True)
                 folder.rename(aside)
-                continue
-            leaves = map(_like, jax.tree.leaves(fresh.optimizer), found.state.pop("optimizer"))
-            optimizer = jax.tree.unflatten(jax.tree.structure(fresh.optimizer), leaves)
-            return replicate(State(**found.state, optimizer=optimizer)), found.record
+            else:
+                return found.state, found.record
         return None
-
-    def close(self) -> None:
-        """Wait for the last save, and raise its error if it failed."""
-        self._writer.close()
-
-    def keep_only_last(self) -> None:
-        self._keep_newest(1)
-
-    def _keep_newest(self, count: int) -> None:
-        for folder in self._saved()[:-count]:
-            shutil.rmtree(folder)
 
     def _saved(self) -> list[Path]:
         """Oldest first. Orbax gives a folder its plain number only when it is complete."""
         folders = (folder for folder in self._folder.glob("*") if folder.name.isdecimal())
         return sorted(folders, key=lambda folder: int(folder.name))
+
+
+def discard_checkpoints(trial: Path) -> None:
+    """Once training has ended: whole, damaged and half-written ones."""
+    for folder in list(trial.glob("checkpoints/[0-9]*/")):
+        shutil.rmtree(folder)
 
 
 def _storable(state: State) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from cnnlab.errors import UserError
 from cnnlab.folders import cache_dir
 from cnnlab.ops import stock
+from cnnlab.plurals import counted
 from cnnlab.training import cpu
 from cnnlab.training.config import Dtype
 
@@ -33,11 +34,13 @@ def default_dtype(device: jax.Device | None = None) -> Dtype:
 
 def hardware() -> str:
     """A label that is equal where speeds can be compared."""
-    device, count = in_use()[0], len(in_use())
-    if device.platform != "cpu":
-        return f"{count} x {device.device_kind}"
-    label = f"CPU ({_processor()}), {cpu.cores()} cores as {count} device{'s' * (count > 1)}"
-    return label + ", stock operations" * stock.value
+    device, count, cores = in_use()[0], len(in_use()), cpu.cores()
+    if device.platform == "cpu":
+        label = f"CPU ({_processor()}), {counted(cores, 'core')} as {counted(count, 'device')}"
+        label += ", stock operations" * stock.value
+    else:
+        label = f"{count} x {device.device_kind}"
+    return label + f", on each of {jax.process_count()} hosts" * (jax.process_count() > 1)
 
 
 def in_use() -> list[Any]:
@@ -47,15 +50,15 @@ def in_use() -> list[Any]:
 def share(batch_sizes: Collection[int]) -> None:
     """Choose the devices for a study. All of them, unless they are only our split of the CPU."""
     global _count
-    _count = count = jax.local_device_count()
-    if cpu.is_split_by_us():
+    _count, count = jax.local_device_count(), jax.device_count()
+    if cpu.is_split_by_us() and jax.process_count() == 1:
         _count = cpu.devices_for(batch_sizes, count)
     elif size := next((size for size in batch_sizes if size % count), None):
         below = size - size % count
         nearest = f"{below} or {below + count}" if below else count
         raise UserError(
             f"{count} devices cannot share a batch of {size} evenly. "
-            f"Set batch_size to a multiple of {count}, such as {nearest}."
+            f"Make it (batch_size over accumulate) a multiple of {count}, such as {nearest}."
         )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from cnnlab.errors import explain
+
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
@@ -30,6 +32,10 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         signal.signal(number, request)
     try:
         yield requested
+    except Exception as error:
+        if not requested.is_set():
+            raise
+        raise KeyboardInterrupt(f"The last save failed. {explain(error)}") from error
     finally:
         restore()
     if requested.is_set():

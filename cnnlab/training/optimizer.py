@@ -17,11 +17,11 @@ from cnnlab.fields import check_fields, require
 class Optimizer:
     """`name` is "sgd", "adamw", a function of the schedule such as `optax.lion`, or a finished
     optax transformation. `warmup` and `milestones` are shares of the whole training, so they
-    follow a change of `epochs`.
+    follow a change of `epochs`. Of several `learning_rate`s, a study searches for the best.
     """
 
     name: Literal["sgd", "adamw"] | optax.GradientTransformation | Callable[..., Any] = "sgd"
-    learning_rate: float | None = None  # the peak: 0.1 for SGD and 0.001 otherwise
+    learning_rate: float | tuple[float, ...] | None = None  # the peak: 0.1 for SGD, else 0.001
     momentum: float | None = None  # 0.9 for SGD, and as AdamW's beta 1
     nesterov: bool = False
     weight_decay: float = 0.0  # of kernels, never of biases and norm scales
@@ -35,6 +35,8 @@ class Optimizer:
         check_fields(self, "optimizer.")
         for name in ("learning_rate", "weight_decay", "decay"):
             require(self, name, "0 or more", lambda value: 0 <= value < math.inf, "optimizer.")
+        if self.learning_rate == ():
+            raise UserError("optimizer.learning_rate must not be an empty list.")
         for name in ("momentum", "warmup", "milestones"):
             require(self, name, "from 0 to below 1", lambda value: 0 <= value < 1, "optimizer.")
         require(self, "clip_norm", "above 0", lambda value: value > 0, "optimizer.")
@@ -45,11 +47,19 @@ class Optimizer:
                 "function of the schedule, as in Optimizer(optax.lion, learning_rate=1e-4)."
             )
 
+    @property
+    def candidates(self) -> tuple[float, ...]:
+        """The peak rates, lowest first. A finished transformation has none that can be seen."""
+        if isinstance(self.name, optax.GradientTransformation):
+            return ()
+        if isinstance(self.learning_rate, tuple):
+            return tuple(sorted(set(self.learning_rate)))
+        default = 0.1 if self.name == "sgd" else 1e-3
+        return (default if self.learning_rate is None else self.learning_rate,)
+
     def rates(self, steps: int) -> optax.Schedule:
         """The learning rate by step, for a training of `steps` steps."""
-        peak = self.learning_rate
-        if peak is None:
-            peak = 0.1 if self.name == "sgd" else 1e-3
+        peak = self.candidates[0]
         share = 0.25 * (self.schedule == "one_cycle") if self.warmup is None else self.warmup
         rising = min(round(share * steps), steps - 1)
         rest = steps - rising

@@ -1,33 +1,58 @@
 """The evaluation step: every score of every example, so that the caller can count each once."""
 
 import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
 from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.errors import UserError, unknown
-from cnnlab.models.calling import Variables
+from cnnlab.models import layer_gradients
+from cnnlab.models.calling import Outputs, Variables
 from cnnlab.training.config import Config
-from cnnlab.training.step import Batch, per_example, run_model, training_loss
+from cnnlab.training.step import Batch, in_dtype, per_example, run_model, training_loss
+
+MOST_CLASSES_WITHOUT_TOP_5 = 10
 
 
 def score_batch(
     config: Config, preprocess: Preprocessing, variables: Variables, batch: Batch
 ) -> dict[str, Array]:
-    """(N,) arrays by name: "prediction", "accuracy", "loss" and whatever the config adds."""
-    outputs = run_model(config, variables, preprocess(batch.images))
-    logits, labels = outputs.logits, batch.labels
-    scores = {"prediction": logits.argmax(-1), **_accuracy_and_loss(logits, labels)}
+    """(N, ...) arrays by name: "prediction", "accuracy", "loss" and whatever the config adds."""
+    images, labels = preprocess(batch.images), batch.labels
+    outputs = run_model(config, variables, images)
+    logits = outputs.logits
+    # JAX would sort a plain dict, and a metric by layer must keep the layers' order.
+    scores = OrderedDict(prediction=logits.argmax(-1), **_accuracy_and_loss(logits, labels))
+    if logits.shape[-1] > MOST_CLASSES_WITHOUT_TOP_5:
+        among_best = (jax.lax.top_k(logits, 5)[1] == labels[:, None]).any(-1)
+        scores["top5_accuracy"] = among_best.astype(jnp.float32)
     if config.loss is not None:
         scores["own_loss"] = training_loss(config, logits, jax.nn.one_hot(labels, logits.shape[-1]))
+
+    @cache
+    def gradients() -> dict[str, Array]:
+        def summed_loss(outputs: Outputs) -> Array:
+            return _accuracy_and_loss(outputs.logits.astype(jnp.float32), labels)["loss"].sum()
+
+        found = layer_gradients(config.model, *in_dtype(config, variables, images), summed_loss)[1]
+        return {name: found[name] for name in outputs.activations if name in found}
+
+    on_request: dict[str, Any] = {
+        "activations": lambda: outputs.activations,
+        "gradients": gradients,
+    }
     for name, metric in config.metrics.items():
-        wants_activations = "activations" in inspect.signature(metric).parameters
-        extra = {"activations": _Activations(outputs.activations)} if wants_activations else {}
-        values = metric(logits, labels, **extra)
-        scores[name] = per_example(f"The metric {name!r}", values, len(labels))
+        wanted = inspect.signature(metric).parameters
+        extra = {key: _ByLayer(make()) for key, make in on_request.items() if key in wanted}
+        scores |= _metric_columns(name, metric, metric(logits, labels, **extra), len(labels))
     for name, transform in config.test_transforms.items():
         changed = run_model(config, variables, preprocess(transform(batch.images))).logits
         for score, values in _accuracy_and_loss(changed, labels).items():
@@ -37,6 +62,29 @@ def score_batch(
     return scores
 
 
+def summarized(config: Config, scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A whole split's scores, after each metric's `summarize`, and with the mean over layers."""
+    finished = dict(scores)
+    for name, metric in config.metrics.items():
+        columns = [column for column in scores if column.partition("/")[0] == name]
+        if hasattr(metric, "summarize"):
+            finished |= {c: np.array([float(metric.summarize(scores[c]))]) for c in columns}
+        finished[name] = np.mean([finished[column] for column in columns], axis=0)
+    return finished
+
+
+def _metric_columns(
+    name: str, metric: Callable[..., object], values: Array | Mapping[str, Array], count: int
+) -> dict[str, Array]:
+    if not isinstance(values, Mapping):
+        columns = {name: values}
+    elif not (columns := {f"{name}/{layer}": value for layer, value in values.items()}):
+        raise UserError(f"The metric {name!r} gave an empty dict.")
+    if hasattr(metric, "summarize") and all(jnp.shape(v)[:1] == (count,) for v in columns.values()):
+        return columns
+    return {key: per_example(f"The metric {key!r}", value, count) for key, value in columns.items()}
+
+
 def _accuracy_and_loss(logits: Array, labels: Array) -> dict[str, Array]:
     return {
         "accuracy": (logits.argmax(-1) == labels).astype(jnp.float32),
@@ -44,6 +92,6 @@ def _accuracy_and_loss(logits: Array, labels: Array) -> dict[str, Array]:
     }
 
 
-class _Activations(dict[str, Array]):
+class _ByLayer(dict[str, Array]):
     def __missing__(self, name: str) -> Array:
         raise unknown("activation", name, self)

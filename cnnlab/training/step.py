@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ from cnnlab.training.config import Config
 from cnnlab.training.fine_tuning import frozen_statistics, without_body_gradients
 from cnnlab.training.parallel import AXIS, average
 from cnnlab.training.whole_batch import example_keys, random_streams, whole_batch
+
+Learned = tuple[Any, Variables, dict[str, Array]]  # gradients, new statistics, loss and accuracy
 
 
 class State(NamedTuple):
@@ -59,35 +62,60 @@ def train_step(
     classes: int,
     epoch: Array,
 ) -> State:
-    count = len(batch.labels)
-    keys = example_keys(jax.random.fold_in(_key(state.seed, "augment"), state.step), count)
+    keys = jax.random.fold_in(_key(state.seed, "augment"), state.step)
+    keys = example_keys(keys, len(batch.labels))
     images, targets = augmented(config, keys, batch, classes, epoch, _previous_in_whole_batch)
-    images = preprocess(images)
-    rngs = random_streams(jax.random.fold_in(_key(state.seed, "model"), state.step))
-
-    def objective(params: Any) -> tuple[Array, tuple[Array, Variables]]:
-        params = without_body_gradients(params) if config.frozen_body else params
-        with whole_batch(count), frozen_statistics() if config.frozen_body else nullcontext():
-            outputs = run_model(config, {**state.variables, "params": params}, images, rngs)
-        heads = [(outputs.logits, 1.0), *outputs.auxiliary]
-        loss = sum(weight * training_loss(config, logits, targets) for logits, weight in heads)
-        return jnp.mean(loss), (outputs.logits, outputs.statistics)
-
-    params = state.variables["params"]
-    (loss, (logits, statistics)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
-    # A mixed image counts as its larger part's class, so that a perfect model still scores 1.
-    scores = {"loss": loss, "accuracy": jnp.mean(logits.argmax(-1) == targets.argmax(-1))}
+    params, key = (
+        state.variables["params"],
+        jax.random.fold_in(_key(state.seed, "model"), state.step),
+    )
+    learn = partial(_gradients, config, params)
+    learn = learn if config.accumulate == 1 else partial(_in_parts, learn, config.accumulate)
+    gradients, statistics, scores = learn(_statistics(state), key, preprocess(images), targets)
     gradients, statistics, scores = average((gradients, statistics, scores))
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
     return state._replace(
         step=state.step + 1,
-        variables={
-            **jax.tree.map(lambda new, old: new.astype(old.dtype), statistics, _statistics(state)),
-            "params": optax.apply_updates(params, updates),
-        },
+        variables={**statistics, "params": optax.apply_updates(params, updates)},
         optimizer=optimizer_state,
         totals=jax.tree.map(jnp.add, state.totals, scores),
     )
+
+
+def _gradients(
+    config: Config, params: Any, statistics: Variables, key: Array, images: Array, targets: Array
+) -> Learned:
+    def objective(params: Any) -> tuple[Array, tuple[Array, Variables]]:
+        params = without_body_gradients(params) if config.frozen_body else params
+        with whole_batch(len(images)), frozen_statistics() if config.frozen_body else nullcontext():
+            outputs = run_model(
+                config, {**statistics, "params": params}, images, random_streams(key)
+            )
+        heads = [(outputs.logits, 1.0), *outputs.auxiliary]
+        loss = sum(weight * training_loss(config, logits, targets) for logits, weight in heads)
+        return jnp.mean(loss), (outputs.logits, outputs.statistics)
+
+    (loss, (logits, updated)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+    # A mixed image counts as its larger part's class, so that a perfect model still scores 1.
+    scores = {"loss": loss, "accuracy": jnp.mean(logits.argmax(-1) == targets.argmax(-1))}
+    return gradients, optax.tree.cast_like(updated, statistics), scores
+
+
+def _in_parts(
+    learn: Callable[..., Learned], parts: int, statistics: Variables, key: Array, *batch: Array
+) -> Learned:
+    """Gradient accumulation. Examples are dealt out in turn, so any devices make the same parts."""
+
+    def add_part(so_far: Learned, part: tuple[Array, ...]) -> tuple[Learned, None]:
+        gradients, statistics, scores = learn(so_far[1], *part)
+        means = optax.tree.add_scale(so_far[::2], 1 / parts, (gradients, scores))
+        return (means[0], statistics, means[1]), None
+
+    dealt = [rows.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1) for rows in batch]
+    shapes = jax.eval_shape(learn, statistics, key, *(rows[0] for rows in dealt))
+    gradients, _, scores = optax.tree.zeros_like(shapes)
+    start = (gradients, statistics, scores)
+    return lax.scan(add_part, start, (jax.random.split(key, parts), *dealt))[0]
 
 
 def augmented(
@@ -108,9 +136,13 @@ def run_model(
     config: Config, variables: Variables, images: Array, rngs: dict[str, Array] | None = None
 ) -> Outputs:
     """The model in the config's dtype, with float32 logits. Giving `rngs` means training."""
-    params, images = optax.tree.cast((variables["params"], images), config.dtype)
-    outputs = forward(config.model, {**variables, "params": params}, images, bool(rngs), rngs)
+    outputs = forward(config.model, *in_dtype(config, variables, images), bool(rngs), rngs)
     return outputs._replace(logits=outputs.logits.astype(jnp.float32))
+
+
+def in_dtype(config: Config, variables: Variables, images: Array) -> tuple[Variables, Array]:
+    params, images = optax.tree.cast((variables["params"], images), config.dtype)
+    return {**variables, "params": params}, images
 
 
 def training_loss(config: Config, logits: Array, targets: Array) -> Array:

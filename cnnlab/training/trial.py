@@ -2,35 +2,46 @@
 
 import math
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
+from absl import logging
 
-from cnnlab.files import to_json, write_arrays, write_atomically
-from cnnlab.training import devices
+from cnnlab.files import DamagedFile, to_json, write_arrays, write_atomically
+from cnnlab.models.calling import Variables
+from cnnlab.training import devices, hosts
 from cnnlab.training.allocator import memory_kept
-from cnnlab.training.checkpoints import Checkpoints
+from cnnlab.training.checkpoints import Checkpoints, discard_checkpoints
+from cnnlab.training.evaluation import evaluate, means
 from cnnlab.training.interruption import deferred_interrupt
 from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
 from cnnlab.training.trainer import Trainer
-from cnnlab.training.weights import write_weights
+from cnnlab.training.weights import WEIGHTS_FILE, read_weights, write_weights
 
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
+MOST_TIME_SAVING = 0.01  # where saves are slower than this share of the time, they become rarer
 
-OnProgress = Callable[[int, int, float], None]  # steps in all; steps just done, and their seconds
+Curves = list[dict[str, float]]
+
+
+class Watcher(Protocol):
+    def stepped(self, step: int, count: int, seconds: float) -> None:
+        """The steps in all; the steps just done, and their seconds."""
+
+    def charted(self, curves: Curves) -> None:
+        """All the rows so far."""
 
 
 @dataclass
 class History:
     """What is saved beside the state, so that a resumed trial neither loses nor repeats a row."""
 
-    curves: list[dict[str, float]] = field(default_factory=list)
+    curves: Curves = field(default_factory=list)
     compile_seconds: float = 0.0
     train_seconds: float = 0.0
     timed: dict[str, list[float]] = field(default_factory=dict)  # hardware: [images, seconds]
@@ -51,82 +62,99 @@ class History:
         }
 
 
-def run_trial(trainer: Trainer, seed: int, folder: Path, on_progress: OnProgress) -> dict[str, Any]:
+def run_trial(trainer: Trainer, seed: int, folder: Path, watcher: Watcher) -> dict[str, Any]:
     """Returns the trial's status, test scores and timings."""
-    with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        start = time.perf_counter()
-        state, history = trainer.start(seed), History()
-        trainer.compile(state)
-        compile_seconds = time.perf_counter() - start
-        if saved := checkpoints.restore(state):
-            state, history = saved[0], History(**saved[1])
-        history.compile_seconds += compile_seconds
-        _write_curves(folder, history)
-        write_arrays(folder / "preprocessing.npz", trainer.feed.preprocess.arrays())
-        state, finite = _train(trainer, state, history, folder, checkpoints, on_progress)
-        if finite:
-            write_weights(folder, state.variables, asdict(history))
-        scores = trainer.score(state.variables, "test") if finite else None
-    checkpoints.keep_only_last()
+    start = time.perf_counter()
+    state = trainer.start(seed)
+    trainer.compile(state)
+    history = History(compile_seconds=time.perf_counter() - start)
+    hosts.on_first(write_arrays)(folder / "preprocessing.npz", trainer.feed.preprocess.arrays())
+    variables: Variables | None
+    if trained := _trained_already(folder, state.variables):
+        variables, history = replicate(trained[0]), History(**trained[1])
+        _chart(folder, history, watcher)
+    else:
+        variables, history = _train(trainer, state, history, folder, watcher)
+    hosts.on_first(discard_checkpoints)(folder)
 
-    if scores is None or not np.isfinite(scores["loss"]).all():
-        problem = f"The loss was not finite by step {int(state.step)}. Try a lower learning rate."
-        return {"status": "diverged", "problem": problem, **history.timings()}
-    write_arrays(folder / "test_scores.npz", scores)
-    result = {"status": "ok", **_means("test", scores), "test_examples": len(scores["loss"])}
-    guesses = np.unique(scores["prediction"])
-    if len(guesses) == 1 and len(np.unique(trainer.dataset.test.labels)) > 1:
-        problem = f"It calls every test image {trainer.dataset.class_names[guesses[0]]!r}."
-        result |= {"status": "collapsed", "problem": problem}
+    if variables is None or (result := evaluate(trainer, variables, folder)) is None:
+        epoch = math.ceil(history.curves[-1]["epoch"])
+        problem = f"The loss was not finite in epoch {epoch}. Try a lower learning rate."
+        result = {"status": "diverged", "problem": problem}
     return result | history.timings()
 
 
+@hosts.on_first
+def _trained_already(folder: Path, like: Variables) -> tuple[Variables, dict[str, Any]] | None:
+    try:
+        return read_weights(folder, like) if (folder / WEIGHTS_FILE).exists() else None
+    except DamagedFile as error:
+        logging.warning("%s The trial is trained again.", error)
+        return None
+
+
 def _train(
-    trainer: Trainer,
-    state: State,
-    history: History,
-    folder: Path,
-    checkpoints: Checkpoints,
-    on_progress: OnProgress,
-) -> tuple[State, bool]:
-    """The last state, and whether the loss stayed finite."""
-    step, hardware, last_save = int(state.step), devices.hardware(), time.monotonic()
-    with deferred_interrupt() as interrupted, memory_kept(trainer.step.host_bytes) as tidy:
-        while step < trainer.steps and not interrupted.is_set():
+    trainer: Trainer, state: State, history: History, folder: Path, watcher: Watcher
+) -> tuple[Variables | None, History]:
+    """The last weights, or None if the loss did not stay finite."""
+    with (
+        deferred_interrupt() as interrupted,
+        closing(Checkpoints(folder)) as checkpoints,
+        memory_kept(trainer.step.host_bytes) as tidy,
+    ):
+        if saved := checkpoints.restore(state):
+            compile_seconds, state, history = history.compile_seconds, saved[0], History(**saved[1])
+            history.compile_seconds += compile_seconds
+        _chart(folder, history, watcher)
+        step, hardware = int(state.step), devices.hardware()
+        next_save = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        while step < trainer.steps:
             state, count, seconds = trainer.advance(state)
             step += count
             tidy()
             history.add_time(hardware, count * trainer.config.batch_size, seconds)
-            on_progress(step, count, seconds)
-            finite = math.isfinite(state.totals["loss"])
-            if step % trainer.steps_per_epoch == 0 or step == trainer.steps or not finite:
+            watcher.stepped(step, count, seconds)
+            if not math.isfinite(state.totals["loss"]):
+                history.curves.append(_epoch_row(trainer, step) | {"train_loss": math.nan})
+                _chart(folder, history, watcher)
+                return None, history
+            if step % trainer.steps_per_epoch == 0 or step == trainer.steps:
                 state = _end_epoch(trainer, state, history)
-                _write_curves(folder, history)
-            if not finite:
-                return state, False
-            overdue = time.monotonic() - last_save > SECONDS_BETWEEN_CHECKPOINTS
-            if overdue or step == trainer.steps or interrupted.is_set():
+                _chart(folder, history, watcher)
+
+            now = time.monotonic()
+            stop, due = hosts.gathered(np.array([interrupted.is_set(), now > next_save])).any(0)
+            if (stop or due) and step < trainer.steps:
                 checkpoints.save(state, asdict(history))
-                last_save = time.monotonic()
-    return state, True
+                rest = (time.monotonic() - now) / MOST_TIME_SAVING
+                next_save = now + np.clip(rest, *np.array([1, 10]) * SECONDS_BETWEEN_CHECKPOINTS)
+            if stop:
+                interrupted.set()  # the signal may have reached another host only
+                break
+        if step == trainer.steps:
+            hosts.on_first(write_weights)(folder, state.variables, asdict(history))
+    return state.variables, history
 
 
 def _end_epoch(trainer: Trainer, state: State, history: History) -> State:
     """Add a row to the curves, and start the totals afresh. The test split has no part in this."""
     step, totals = int(state.step), jax.device_get(state.totals)
     steps = step - (history.curves[-1]["step"] if history.curves else 0)
-    row = {"step": step, "epoch": round(step / trainer.steps_per_epoch, 4)}
+    row = _epoch_row(trainer, step)
     row |= {f"train_{name}": float(total) / steps for name, total in totals.items()}
     if trainer.dataset.validation is not None:
-        row |= _means("validation", trainer.score(state.variables, "validation"))
+        row |= means("validation", trainer.score(state.variables, "validation"))
     history.curves.append(row)
     return state._replace(totals=replicate(jax.tree.map(np.zeros_like, totals)))
 
 
-def _means(split: str, scores: dict[str, np.ndarray]) -> dict[str, float]:
-    names = (name for name in scores if name != "prediction")
-    return {f"{split}_{name}": float(scores[name].mean(dtype=np.float64)) for name in names}
+def _epoch_row(trainer: Trainer, step: int) -> dict[str, float]:
+    """At the end of `step`'s epoch, for the step at which the host looks depends on timing."""
+    end = min(math.ceil(step / trainer.steps_per_epoch) * trainer.steps_per_epoch, trainer.steps)
+    return {"step": end, "epoch": round(end / trainer.steps_per_epoch, 4)}
 
 
-def _write_curves(folder: Path, history: History) -> None:
+@hosts.on_first
+def _chart(folder: Path, history: History, watcher: Watcher) -> None:
     write_atomically(folder / "metrics.jsonl", "".join(map(to_json, history.curves)))
+    watcher.charted(history.curves)

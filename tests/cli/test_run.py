@@ -8,6 +8,7 @@ from cnnlab.cli import main
 from cnnlab.study import progress
 from cnnlab.study.loading import load_experiment
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from tests import tiny
 
 LAUNCH = Path(__file__).parents[2] / "launch.py"
@@ -47,7 +48,7 @@ def test_a_dry_run_shows_costs_and_writes_nothing(tmp_path, capsys):
 @pytest.mark.parametrize("preset", ["quick", "standard", "paper"])
 def test_presets_compare_equal_parameters_and_only_paper_has_the_class_relu(preset):
     data = {"dataset": tiny.config().dataset, "image_size": 16}
-    plan = make_plan(load_experiment("all_conv_net"), preset, None, None, data)
+    plan = make_plan(Request(load_experiment("all_conv_net"), preset, None, None, data))
     for first, second in plan.experiment.pairs:
         assert plan.variants[first].cost.params == plan.variants[second].cost.params
     assert {v.config.model.class_relu for v in plan.variants.values()} == {preset == "paper"}

@@ -4,12 +4,12 @@ from typing import Any
 import flax.linen as nn
 import pytest
 
-import cnnlab
 from cnnlab import Config, Experiment, Optimizer, Preset, UserError
 from cnnlab.cli.parsing import parse_overrides
 from cnnlab.models import create
 from cnnlab.study.experiment import override
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from tests import tiny
 
 BASE = Config(create("cnn_c"))
@@ -21,7 +21,11 @@ def test_the_order_is_base_preset_variant_command_line():
         variants={"v": {"label_smoothing": 0.3, "train_examples": 12}},
         presets={"p": {"batch_size": 8, "label_smoothing": 0.2, "train_examples": 9}},
     )
-    config = make_plan(experiment, None, None, None, {"train_examples": 15}).variants["v"].config
+    config = (
+        make_plan(Request(experiment, None, None, None, {"train_examples": 15}))
+        .variants["v"]
+        .config
+    )
     settings = config.epochs, config.batch_size, config.label_smoothing, config.train_examples
     assert settings == (1, 8, 0.3, 15)
 
@@ -72,22 +76,28 @@ def test_configs_are_frozen():
 
 
 def test_steps_follow_the_overrides():
-    plan = make_plan(Experiment(tiny.config()), None, None, None, {"epochs": 2.5, "batch_size": 12})
-    assert plan.variants["base"].steps == 10
+    plan = make_plan(
+        Request(Experiment(tiny.config()), None, None, None, {"epochs": 2.5, "batch_size": 12})
+    )
+    assert plan.variants["base"].steps() == 10
 
 
 def test_the_command_line_may_not_make_two_variants_the_same():
     experiment = Experiment(tiny.config(), {"short": {"epochs": 1}, "long": {"epochs": 2}})
     with pytest.raises(UserError, match="epochs makes the variants 'short' and 'long' the same"):
-        cnnlab.run(experiment, overrides={"epochs": 3})
-    assert cnnlab.run(experiment, overrides={"epochs": 3}, variants="long", dry_run=True).rows
+        tiny.run(experiment, overrides={"epochs": 3})
+    assert tiny.run(experiment, overrides={"epochs": 3}, variants="long", dry_run=True).rows
 
 
 def test_seeds_come_from_the_command_line_then_the_preset_then_the_experiment():
     presets = {"two": Preset(seeds=2), "plain": {}}
     experiment = Experiment(tiny.config(), seeds=4, presets=presets)
     asked = [("two", 3), ("two", None), ("plain", None)]
-    assert [make_plan(experiment, name, None, n, {}).seeds for name, n in asked] == [3, 2, 4]
+    assert [make_plan(Request(experiment, name, None, n, {})).seeds for name, n in asked] == [
+        3,
+        2,
+        4,
+    ]
 
 
 class Loose(nn.Module):

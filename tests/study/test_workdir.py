@@ -11,6 +11,7 @@ import cnnlab
 from cnnlab import Experiment, UserError
 from cnnlab.study.loading import load_experiment
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from cnnlab.training import devices
 from tests import tiny
 
@@ -68,7 +69,7 @@ experiment = Experiment(Config(Mine(), loss=loss, metrics=metrics, epochs=1))
 
 
 def run(variants=PAIR, **options):
-    return cnnlab.run(Experiment(tiny.config(), variants), **options)
+    return tiny.run(Experiment(tiny.config(), variants), **options)
 
 
 def snapshot(folder):
@@ -132,7 +133,7 @@ def test_a_different_config_is_never_mixed_in(change, key):
 def test_other_spellings_of_a_models_field_are_the_same_study():
     def folder(**fields):
         overrides = {f"model.{field}": value for field, value in fields.items()}
-        return cnnlab.run("baseline", overrides=overrides, dry_run=True).workdir
+        return tiny.run("baseline", overrides=overrides, dry_run=True).workdir
 
     assert folder(width=1, norm="none") == folder(width=1.0, norm=None) != folder(width=2)
 
@@ -165,7 +166,7 @@ def test_data_counts_by_content_and_not_by_path(tmp_path):
 def test_a_users_code_counts_but_its_comments_and_place_do_not(tmp_path, old, new, keys):
     def identity(name, source):
         (tmp_path / name).write_text(source)
-        return make_plan(load_experiment(tmp_path / name), None, None, None, {}).base
+        return make_plan(Request(load_experiment(tmp_path / name))).base
 
     before, after = identity("one.py", OWN_FILE), identity("two.py", OWN_FILE.replace(old, new))
     assert [line.split(":")[0] for line in after.differences(before.values)] == keys
@@ -198,9 +199,11 @@ def test_a_users_optax_transformation_counts_by_its_settings(make):
 
 def test_a_users_file_resumes_in_a_new_process_and_is_stored(tmp_path, python):
     (tmp_path / "my idea.py").write_text(OWN_FILE, encoding="utf-8-sig", newline="\r\n")
-    results = cnnlab.run(tmp_path / "my idea.py")
+    results = tiny.run(tmp_path / "my idea.py")
     assert (results.workdir / "base/seed_0/experiment.py").read_text() == OWN_FILE
-    again = python("-c", "import cnnlab; cnnlab.run('my idea.py')", cwd=tmp_path).stdout
+    again = python(
+        "-c", "import cnnlab; cnnlab.run('my idea.py', report=False)", cwd=tmp_path
+    ).stdout
     assert "Does my own idea work?" in again
     assert "1 finished already" in again
 

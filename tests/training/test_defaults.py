@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pytest
 
-import cnnlab
 from cnnlab import Config, Experiment
 from cnnlab.data import from_arrays
 from cnnlab.data.decoding import decode
@@ -14,6 +13,7 @@ from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.models import create
 from cnnlab.study.loading import load_experiment
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from cnnlab.training.defaults import filled_in
 from tests import tiny
 from tests.data.pictures import noise, sideways_jpeg, write
@@ -63,7 +63,7 @@ def test_small_data_gets_enough_steps_unless_epochs_is_set(examples, changes, ep
 )
 def test_the_presets_of_all_conv_net_keep_their_augmentation(preset, steps):
     data = {"dataset": named(["cat", "dog"], (16, 16, 3))}
-    plan = make_plan(load_experiment("all_conv_net"), preset, ["cnn_c"], None, data)
+    plan = make_plan(Request(load_experiment("all_conv_net"), preset, ["cnn_c"], None, data))
     assert plan.variants["cnn_c"].config.augment == steps
 
 
@@ -81,7 +81,7 @@ def photos(tmp_path):
 def test_photos_get_each_models_size_in_one_study(photos):
     variants = {"small": {}, "large": {"model": create("alexnet", width=0.02)}}
     experiment = Experiment(tiny.config(dataset=photos), variants)
-    plans = [make_plan(experiment, None, [name], None, {}) for name in variants]
+    plans = [make_plan(Request(experiment, None, [name], None, {})) for name in variants]
     shapes = [variant.dataset.image_shape for plan in plans for variant in plan.variants.values()]
     assert shapes == [(32, 32, 3), (224, 224, 3)]
     assert plans[0].base == plans[1].base
@@ -91,7 +91,7 @@ def test_a_trial_holds_all_that_turns_a_file_into_its_recorded_score(photos, tmp
     config = dataclasses.replace(
         tiny.config(dataset=photos), preprocess="zca", image_size=6, augment="auto"
     )
-    cnnlab.run(Experiment(config), workdir=tmp_path / "study")
+    tiny.run(Experiment(config), workdir=tmp_path / "study")
     printed = capsys.readouterr().out
     assert "24 images are scaled and cropped to 6 pixels" in printed
     assert "augment=flip,shift" in printed

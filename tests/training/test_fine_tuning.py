@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-import cnnlab
 from cnnlab import Experiment, FineTune, Optimizer, UserError
 from cnnlab.data import from_arrays
 from cnnlab.models import is_head, load_pretrained
@@ -46,12 +45,12 @@ def test_weights_count_by_content_and_not_by_path(tmp_path):
     state = weights()
     source = saved(tmp_path, state, CONFIG)
     experiment = Experiment(tiny.config(model=TINY, pretrained=source))
-    workdir = cnnlab.run(experiment).workdir
+    workdir = tiny.run(experiment).workdir
     moved = shutil.copytree(source, tmp_path / "moved", ignore=shutil.ignore_patterns("runs"))
-    assert cnnlab.run(experiment, overrides={"pretrained": moved}, dry_run=True).workdir == workdir
+    assert tiny.run(experiment, overrides={"pretrained": moved}, dry_run=True).workdir == workdir
     saved(tmp_path, {name: np.array(2 * value) for name, value in state.items()}, CONFIG)
     with pytest.raises(UserError, match=r"pretrained\.source: was"):
-        cnnlab.run(experiment, workdir=workdir)
+        tiny.run(experiment, workdir=workdir)
 
 
 def test_weights_that_do_not_fit_are_refused_before_training(tmp_path):
@@ -65,6 +64,6 @@ def test_a_comparison_with_training_from_scratch_needs_one_image_size(tmp_path):
     variants = {"scratch": {}, "tuned": {"pretrained": saved(tmp_path, weights(), CONFIG)}}
     experiment = Experiment(tiny.config(model=TINY), variants)
     with pytest.raises(UserError, match="images of 32 pixels and 'scratch' of 8"):
-        cnnlab.run(experiment)
-    rows = cnnlab.run(experiment, overrides={"image_size": 16}, dry_run=True).rows
+        tiny.run(experiment)
+    rows = tiny.run(experiment, overrides={"image_size": 16}, dry_run=True).rows
     assert rows[0]["macs"] == rows[1]["macs"]

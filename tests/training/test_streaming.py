@@ -2,10 +2,10 @@ import jax
 import numpy as np
 import pytest
 
-import cnnlab
 from cnnlab import Experiment
 from cnnlab.data import from_arrays, lazy_array, preprocessing
 from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
 from cnnlab.training.resident import Resident
 from cnnlab.training.streamed import Streamed
 from tests import tiny
@@ -20,7 +20,7 @@ def test_streaming_from_disk_and_resuming_it_equal_the_resident_path(tmp_path, m
     interrupt(tmp_path / "streamed", 3, monkeypatch)
     np.savez(tmp_path / "data.npz", **tiny.arrays())
     experiment = Experiment(tiny.config(**RANDOM, dataset=tmp_path / "data.npz"))
-    (streamed,) = cnnlab.run(experiment, workdir=tmp_path / "streamed").rows
+    (streamed,) = tiny.run(experiment, workdir=tmp_path / "streamed").rows
     assert "streamed from the host" in capsys.readouterr().out
     assert_same_end(tmp_path / "streamed", tmp_path / "resident")
     assert (streamed["test_loss"], streamed["test_examples"]) == (resident["test_loss"], 18)
@@ -58,7 +58,7 @@ def test_only_what_finds_no_room_is_streamed(monkeypatch):
         "b": {"image_size": 48},
         "small": {"image_size": 8},
     }
-    plan = make_plan(Experiment(base, variants), None, None, None, {})
+    plan = make_plan(Request(Experiment(base, variants)))
     assert [name for name, v in plan.variants.items() if v.input in plan.streamed] == ["b"]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import optax
 import pytest
 
-import cnnlab
 from cnnlab import Experiment, Optimizer
 from cnnlab.data import from_arrays, load, preprocessing
 from cnnlab.models import create
@@ -92,7 +91,7 @@ def test_further_seeds_and_partial_batches_compile_nothing(tmp_path):
     experiment = Experiment(tiny.config(batch_size=10, validation_fraction=0.25))
     jax.monitoring.register_event_duration_secs_listener(count)
     for seeds in (2, 1, 3):  # the first run also compiles what any run needs
-        results = cnnlab.run(experiment, seeds=seeds, workdir=tmp_path / str(seeds), quiet=True)
+        results = tiny.run(experiment, seeds=seeds, workdir=tmp_path / str(seeds), quiet=True)
     seeds = None
     assert compiled[1] == compiled[3] == 3  # initialization, training and scoring
     assert len(set(results.of("base", "test_loss"))) == 3
@@ -178,7 +177,7 @@ def test_bad_trials_are_marked_and_the_others_go_on(tmp_path, capsys):
         "broken": {"loss": fails_in_training},
         "sound": {},
     }  # fmt: skip
-    results = cnnlab.run(Experiment(tiny.config(), variants), workdir=tmp_path)
+    results = tiny.run(Experiment(tiny.config(), variants), workdir=tmp_path)
     assert [row["status"] for row in results.rows] == ["diverged", "collapsed", "failed", "ok"]
     assert results.rows[0]["test_accuracy"] is None
     assert results.of("blind") == []

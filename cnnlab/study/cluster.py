@@ -1,0 +1,88 @@
+"""A study as job arrays, with one task for each trial. The machines share the workdir."""
+
+import importlib.util
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from cnnlab.errors import UserError, blame, look_up
+from cnnlab.plurals import counted
+from cnnlab.study.layout import JOBS_FOLDER, Job
+from cnnlab.study.plan import make_plan
+from cnnlab.study.request import Request
+from cnnlab.study.workdir import Workdir
+from cnnlab.study.worker import Worker
+from cnnlab.terminal import make_console
+from cnnlab.training import platforms
+
+CLUSTERS = dict.fromkeys(["slurm", "local"])
+RESOURCES = {"name": "cnnlab", "timeout_min": 60}
+
+
+def make_executor(cluster: str, resources: Mapping[str, Any], workdir: Path) -> Any:
+    look_up("cluster", cluster, CLUSTERS)
+    if importlib.util.find_spec("submitit") is None:
+        raise UserError("--cluster needs submitit: pip install submitit")
+    import submitit
+
+    with blame(f"Cannot use the cluster {cluster!r}"):
+        executor = submitit.AutoExecutor(workdir / JOBS_FOLDER, cluster=cluster)
+        executor.update_parameters(**{**RESOURCES, **resources})
+    return executor
+
+
+def run_arrays(
+    executor: Any, home: Workdir, console: Console, platform: str | None, tensorboard: bool
+) -> None:
+    """One array for the searches and then one for the trials. Returns when they have ended."""
+    plan = home.plan
+    for stage in (plan.searches, plan.trials):
+        if not (jobs := home.unfinished(stage)):
+            continue
+        digests = [plan.variants[job.variant].identity.digest for job in jobs]
+        tasks = executor.map_array(
+            Task(plan.request, home.path, platform, tensorboard), jobs, digests
+        )
+        console.print(
+            f"Submitted {counted(len(tasks), 'task')}, from {tasks[0].job_id} on. They go on if "
+            f"this command is stopped. Their logs: {home.path / JOBS_FOLDER}"
+        )
+        for job, task in zip(jobs, tasks, strict=True):
+            error = task.exception()
+            if error is not None:
+                _record_loss(home, job, f"Its task {task.job_id} failed; see {task.paths.stderr}")
+            row = home.result(job) or {}
+            console.print(
+                f"{job}: {row.get('status', 'unfinished')}. {row.get('problem', '')}".strip()
+            )
+    home.write_results()
+
+
+class Task:
+    def __init__(
+        self, request: Request, workdir: Path, platform: str | None, tensorboard: bool
+    ) -> None:
+        self.request, self.workdir = request, workdir
+        self.platform, self.tensorboard = platform, tensorboard
+
+    def __call__(self, job: Job, digest: str) -> None:
+        platforms.start(self.platform)
+        plan = make_plan(replace(self.request, variants=(job.variant,)))
+        if plan.variants[job.variant].identity.digest != digest:
+            raise UserError("The experiment or its data changed while this task was in the queue.")
+        Worker(Workdir(self.workdir, plan), make_console(), self.tensorboard).work([job])
+
+    def checkpoint(self, job: Job, digest: str) -> Any:
+        """submitit calls this at a pre-emption or a time limit. The task then resumes."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, job, digest)
+
+
+def _record_loss(home: Workdir, job: Job, problem: str) -> None:
+    with home.claim(job, wait=False) as is_ours:
+        if is_ours and home.unfinished([job]):
+            home.end(job, home.plan.row(job) | {"status": "failed", "problem": problem})

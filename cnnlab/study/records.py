@@ -1,0 +1,78 @@
+"""What study.json and a trial's config.json say."""
+
+import platform
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+import cnnlab
+from cnnlab.study.layout import FORMAT_VERSION, Job
+from cnnlab.study.plan import Plan
+from cnnlab.training import devices
+
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+def study_record(plan: Plan, before: dict[str, Any], seeds_done: int) -> dict[str, Any]:
+    """The plan, on top of what earlier commands stored. They finished up to `seeds_done` seeds."""
+    experiment, command = plan.experiment, plan.request.command(plan.seeds)
+    variants = before.get("variants", {}) | {
+        name: {
+            "config": variant.identity.values,
+            **variant.cost._asdict(),
+            "rates": variant.config.optimizer.candidates,
+            "matched_to": variant.matched_to,
+            "seeds": plan.seeds,
+        }
+        for name, variant in plan.variants.items()
+    }
+    in_order = dict.fromkeys(name for name in (*experiment.variants, *variants) if name in variants)
+    return {
+        "format_version": FORMAT_VERSION,
+        "experiment": experiment.name,
+        "question": experiment.question,
+        "preset": plan.preset_name,
+        "note": plan.note,
+        "commands": list(dict.fromkeys([*before.get("commands", ()), command])),
+        "comparisons": experiment.pairs,
+        "margins": experiment.margins,
+        "looks": looks(before.get("looks", []), seeds_done, plan.seeds),
+        "factors": {name: list(levels) for name, levels in experiment.factors.items()},
+        "published": experiment.published and asdict(experiment.published),
+        "default_dtype": before.get("default_dtype"),  # the first trial's hardware decides it
+        "config": plan.base.values,
+        "variants": {name: variants[name] for name in in_order},
+    }
+
+
+def looks(before: list[int], seeds_done: int, seeds: int) -> list[int]:
+    """The numbers of seeds at which the user could have seen a verdict and stopped.
+
+    Who cuts a study short and then settles for fewer seeds may have watched every one of them.
+    """
+    if any(count > max(seeds_done, seeds) for count in before):
+        before = list(range(seeds_done + 1))
+    return sorted({count for count in (*before, max(seeds, seeds_done)) if count > 1})
+
+
+def trial_record(plan: Plan, job: Job, default_dtype: str) -> dict[str, Any]:
+    variant = plan.variants[job.variant]
+    dataset = variant.dataset if job.rate is None else variant.search_data
+    return {
+        "format_version": FORMAT_VERSION,
+        "variant": job.variant,
+        "seed": job.seed,
+        "config": variant.identity.with_default_dtype(default_dtype).values,
+        "data": {
+            "name": dataset.name,
+            "fingerprint": dataset.fingerprint,
+            "image_shape": dataset.image_shape,
+            "class_names": dataset.class_names,
+            "notes": dataset.notes,
+            "examples": {name: len(split) for name, split in dataset.splits.items()},
+        },
+        "devices": [str(device) for device in devices.in_use()],
+        "hardware": devices.hardware(),
+        "versions": {"python": platform.python_version(), "cnnlab": cnnlab.__version__}
+        | {library: metadata.version(library) for library in LIBRARIES},
+    }

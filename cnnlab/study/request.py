@@ -1,0 +1,58 @@
+"""What a user asked for, and the command that asks for it again."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cnnlab.study.canonical import canonical
+from cnnlab.study.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class Request:
+    experiment: Experiment | str | Path
+    preset: str | None = None
+    variants: tuple[str, ...] | None = None
+    seeds: int | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def command(self, seeds: int) -> str:
+        """For a shell, or for Python where the request holds objects."""
+        if isinstance(self.experiment, Experiment) or not all(
+            map(_is_text, self.overrides.values())
+        ):
+            return self._call(seeds)
+        words = ["cnnlab", "run", "--experiment", str(self.experiment)]
+        words += ["--preset", self.preset] if self.preset else []
+        words += ["--variants", ",".join(self.variants)] if self.variants else []
+        words += ["--seeds", str(seeds)]
+        for key, value in self.overrides.items():
+            text = _as_text(value)
+            words += ["--dataset", text] if key == "dataset" else ["--set", f"{key}={text}"]
+        return shlex.join(words)
+
+    def _call(self, seeds: int) -> str:
+        is_object = isinstance(self.experiment, Experiment)
+        overrides = {
+            key: canonical(value) if _is_text(value) else ...
+            for key, value in self.overrides.items()
+        }
+        options = {"preset": self.preset, "variants": self.variants, "seeds": seeds}
+        given = (f"{name}={value!r}" for name, value in options.items() if value)
+        words = ["experiment" if is_object else repr(str(self.experiment)), *given]
+        words += [f"overrides={overrides!r}".replace(": Ellipsis", ": ...")] if overrides else []
+        return f"cnnlab.run({', '.join(words)})"
+
+
+def _is_text(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return all(map(_is_text, value))
+    return value is None or isinstance(value, str | int | float | Path)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(_as_text, value)) if len(value) > 1 else repr(list(value))
+    return str(value)

@@ -1,0 +1,153 @@
+"""A study as it lies on disk. Reading it needs neither JAX, the data nor the experiment's file."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnnlab.errors import UserError
+from cnnlab.files import DamagedFile, read_arrays, read_json
+from cnnlab.study.layout import (
+    CONFIG_FILE,
+    RESULT_FILE,
+    STUDY_FILE,
+    Job,
+    folder_name,
+    read_versioned,
+)
+
+__all__ = ["Row", "StoredTrial", "StoredVariant", "Study", "read_study", "read_versioned"]
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredTrial:
+    """One that has ended, well or not."""
+
+    folder: Path
+    row: Row
+
+    @property
+    def is_ok(self) -> bool:
+        return self.row["status"] == "ok"
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """config.json"""
+        return read_versioned(self.folder / CONFIG_FILE)
+
+    @cached_property
+    def scores(self) -> dict[str, np.ndarray]:
+        """Of each test image. Only a trial that is ok or collapsed has them, and the mistakes."""
+        return read_arrays(self.folder / "test_scores.npz")
+
+    @cached_property
+    def mistakes(self) -> dict[str, np.ndarray]:
+        """The worst, as "examples" (their places in the test set) and "pictures"."""
+        return read_arrays(self.folder / "mistakes.npz")
+
+    @cached_property
+    def curves(self) -> list[Row]:
+        path = self.folder / "metrics.jsonl"
+        try:
+            return [json.loads(line) for line in path.read_bytes().splitlines()]
+        except ValueError as error:
+            raise DamagedFile(path, error) from error
+
+
+@dataclass(frozen=True)
+class StoredVariant:
+    name: str
+    config: dict[str, Any]  # by dotted key
+    params: int
+    macs: int
+    rates: list[float]  # the peak learning rates: of several, the best is searched for
+    matched_to: str | None  # the variant whose config["match"] its width was fitted to
+    seeds: int  # that were last asked for
+    trials: list[StoredTrial]  # by seed
+    search: dict[float, Row]  # the tries that have ended, by rate
+
+    @property
+    def ok(self) -> list[StoredTrial]:
+        return [trial for trial in self.trials if trial.is_ok]
+
+    @property
+    def waiting(self) -> int:
+        return len(set(range(self.seeds)) - {trial.row["seed"] for trial in self.trials})
+
+    @property
+    def rate(self) -> float | None:
+        """The learning rate of its trials, once that is known."""
+        if len(self.rates) == 1:
+            return self.rates[0]
+        return (
+            best_rate(self.search) if self.rates and len(self.search) == len(self.rates) else None
+        )
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    experiment: str
+    question: str
+    preset: str | None
+    note: str
+    commands: list[str]  # that made it, in order
+    comparisons: list[tuple[str, str]]  # (variant, reference), of the variants that are here
+    margins: dict[str, float]  # by measure
+    looks: list[int]  # the numbers of seeds at which a verdict could be seen
+    factors: dict[str, list[str]]  # the levels of each factor, if the variants are a grid
+    published: dict[str, Any] | None  # "source", and "errors" in percent by variant
+    variants: dict[str, StoredVariant]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [trial.row for variant in self.variants.values() for trial in variant.trials]
+
+
+def read_study(workdir: str | Path) -> Study:
+    path = Path(workdir).expanduser().resolve()
+    if not (path / STUDY_FILE).is_file():
+        inside = sorted(path.glob(f"*/{STUDY_FILE}")) or [
+            above / STUDY_FILE for above in path.parents[:2] if (above / STUDY_FILE).is_file()
+        ]
+        hint = f" Did you mean {inside[0].parent}?" if inside else ""
+        raise UserError(f"{path} holds no study: it has no {STUDY_FILE}.{hint}")
+    record = read_versioned(path / STUDY_FILE)
+    variants = {name: _variant(path, name, facts) for name, facts in record["variants"].items()}
+    pairs = [(a, b) for a, b in record["comparisons"] if a in variants and b in variants]
+    plain = ("experiment", "question", "preset", "note", "commands", "margins", "looks", "factors")
+    given = {key: record[key] for key in (*plain, "published")}
+    return Study(path, **given, comparisons=pairs, variants=variants)
+
+
+def read_ended(folder: Path) -> StoredTrial | None:
+    """None if it has not ended, or if its results are damaged: running it again mends them."""
+    try:
+        return StoredTrial(folder, read_json(folder / RESULT_FILE))
+    except (FileNotFoundError, DamagedFile):
+        return None
+
+
+def best_rate(search: dict[float, Row]) -> float:
+    """By validation accuracy, then loss. If none was ok, the lowest has the best chance."""
+    ok = {rate: row for rate, row in search.items() if row["status"] == "ok"}
+    scores = {
+        rate: (row["validation_accuracy"], -row["validation_loss"]) for rate, row in ok.items()
+    }
+    return max(scores, key=scores.__getitem__, default=min(search))
+
+
+def _variant(workdir: Path, name: str, facts: dict[str, Any]) -> StoredVariant:
+    ended = filter(None, map(read_ended, (workdir / folder_name(name)).glob("seed_*/")))
+    tries = {rate: read_ended(workdir / Job(name, rate=rate).folder) for rate in facts["rates"]}
+    return StoredVariant(
+        name,
+        **facts,
+        trials=sorted(ended, key=lambda trial: trial.row["seed"]),
+        search={rate: tried.row for rate, tried in tries.items() if tried},
+    )
