@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cnnlab.errors import UserError
+    from cnnlab.inference.loading import load
     from cnnlab.study.closing import report
     from cnnlab.study.experiment import Experiment, Preset, Published
     from cnnlab.study.results import Results
@@ -23,6 +24,7 @@ __all__ = [
     "Published",
     "Results",
     "UserError",
+    "load",
     "report",
     "run",
 ]
@@ -37,13 +39,14 @@ _HOMES = {
     "Published": "study.experiment",
     "Results": "study.results",
     "UserError": "errors",
+    "load": "inference.loading",
     "report": "study.closing",
     "run": "study.runner",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "insight", "layers", "metrics", "models", "ops"):
+    if name in ("data", "insight", "layers", "metrics", "models", "ops", "views"):
         return importlib.import_module(f"cnnlab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'cnnlab' has no attribute {name!r}")

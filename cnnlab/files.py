@@ -65,3 +65,8 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise DamagedFile(path, error) from error
+
+
+def as_cell(value: Any) -> Any:
+    """For a CSV file. A spreadsheet would take a name such as "+mixup" for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

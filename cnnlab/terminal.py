@@ -1,5 +1,6 @@
 """Printing in which users' text stays text, and nothing is cut off."""
 
+import re
 from collections.abc import Sequence
 
 from rich import box
@@ -24,3 +25,8 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequen
         table.add_row(*map(Text, row))
     table.width = console.measure(table, options=console.options.update(width=10_000)).maximum
     console.print(table)
+
+
+def printable(text: str) -> str:
+    """With escapes for control characters, and for a file name's bytes that are not text."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)

@@ -10,6 +10,9 @@ COMMANDS = {
     "run": "train an experiment's variants and compare them",
     "report": "rebuild a study's report, finished or not",
     "summary": "list a model's layers, with their shapes, costs and receptive fields",
+    "predict": "name the classes of image files",
+    "visualize": "write a page that looks inside a network",
+    "export": "write a trial's weights, and a model that needs only JAX",
 }
 
 

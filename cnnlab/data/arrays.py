@@ -47,7 +47,7 @@ def from_splits(
             raise UserError(f"There is only one of {x} and {y}. Give both or neither.")
         if x not in arrays:
             continue
-        (images, whites[split]), labels = _pixels(x, arrays[x]), _labels(y, arrays[y])
+        (images, whites[split]), labels = as_pixels(x, arrays[x]), _labels(y, arrays[y])
         if len(images) != len(labels):
             raise UserError(f"{x} has {len(images)} images but {y} has {len(labels)} labels.")
         splits[split] = Split.of(images, labels)
@@ -87,7 +87,7 @@ def _class_names(splits: dict[str, Split], given: ClassNames) -> list[str]:
     return [str(name) for name in (range(count) if given is None else np.asarray(given, str))]
 
 
-def _pixels(key: str, images: Rows) -> tuple[Rows, int]:
+def as_pixels(key: str, images: Rows) -> tuple[Rows, int]:
     """(N, H, W, C) uint8, and the value that stood for white."""
     if len(images.shape) not in (3, 4) or not images.nbytes or images.dtype.kind not in "buif":
         raise UserError(

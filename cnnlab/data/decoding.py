@@ -28,7 +28,7 @@ SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 def measure(content: bytes) -> tuple[int, int, int]:
     """The upright height, width and channels (1 or 3), from the header alone."""
-    with _open(content) as image:
+    with open_image(content) as image:
         width, height = image.size
         if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS:
             width, height = height, width
@@ -38,16 +38,20 @@ def measure(content: bytes) -> tuple[int, int, int]:
 def decode(content: bytes, shape: tuple[int, ...]) -> np.ndarray:
     """Upright, opaque uint8 pixels in `shape`: (H, W, 1) or (H, W, 3)."""
     height, width, channels = shape
-    with _open(content) as image:
+    with open_image(content) as image:
         side = max(height, width)
         image.draft(None, (side, side))  # JPEG decodes at a half, a quarter or an eighth, for less
-        image.getexif()  # parsed and kept by the image
-        image.info.pop("exif", None)  # or Pillow writes it anew, which fails on cameras' odd tags
-        ImageOps.exif_transpose(image, in_place=True)
-        plain = _opaque(_eight_bit(image))
-        mode = "L" if channels == 1 else "RGB"
-        plain = plain if plain.mode == mode else plain.convert(mode)
+        plain = as_it_looks(image, channels)
         return np.asarray(resize_and_crop(plain, height, width)).reshape(shape)
+
+
+def as_it_looks(image: Image.Image, channels: int) -> Image.Image:
+    """Upright, opaque, and with 8 bits in each of 1 or 3 channels. It turns `image` itself."""
+    image.getexif()  # parsed and kept by the image
+    image.info.pop("exif", None)  # or Pillow writes it anew, which fails on cameras' odd tags
+    ImageOps.exif_transpose(image, in_place=True)
+    plain, mode = _opaque(_eight_bit(image)), "L" if channels == 1 else "RGB"
+    return plain if plain.mode == mode else plain.convert(mode)
 
 
 def resize_and_crop(image: Image.Image, height: int, width: int) -> Image.Image:
@@ -62,7 +66,7 @@ def resize_and_crop(image: Image.Image, height: int, width: int) -> Image.Image:
     return image.resize((width, height), Image.Resampling.BILINEAR, box)
 
 
-def _open(content: bytes) -> Image.Image:
+def open_image(content: bytes) -> Image.Image:
     too_large = UserError(f"it has more than the limit of {MAX_PIXELS:,} pixels")
     try:
         image = Image.open(io.BytesIO(content), formats=_formats())

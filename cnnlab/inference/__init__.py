@@ -1,0 +1,1 @@
+"""Using a trained trial or imported weights: loading, predicting and exporting."""

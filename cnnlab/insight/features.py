@@ -1,0 +1,77 @@
+"""What the first layer looks for, and what each layer makes of an image."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from flax.traverse_util import flatten_dict
+from jax import Array
+from numpy.typing import ArrayLike
+
+from cnnlab.errors import UserError
+from cnnlab.insight.specimen import Specimen
+from cnnlab.insight.summary import Layer
+from cnnlab.layers import downsampling_sites
+from cnnlab.models.calling import Variables
+
+
+def first_filters(net: Specimen) -> np.ndarray:
+    """(filters, height, width, channels) of the first layer that has any.
+
+    A dense layer's are as large as the image. A locally connected layer gives its central ones.
+    """
+    weights = flatten_dict(net.variables["params"])
+    for layer in (layer for layer in net.summary.layers if layer.params):
+        for path, leaf in weights.items():
+            if ("/".join(path[:-1]) or "logits") != layer.name:
+                continue
+            kernel = np.asarray(leaf, np.float32)
+            if kernel.ndim == 2 and len(kernel) == math.prod(net.image_shape):
+                kernel = kernel.reshape(*net.image_shape, -1)
+            elif kernel.ndim == 6:
+                kernel = kernel[kernel.shape[0] // 2, kernel.shape[1] // 2]
+            if kernel.ndim == 4:
+                return np.moveaxis(kernel, -1, 0)
+    raise UserError("This model has no convolution, and no dense layer that reads the image.")
+
+
+def feature_maps(
+    net: Specimen, images: ArrayLike, layers: Sequence[str] | None = None
+) -> dict[str, np.ndarray]:
+    """(N, H, W, C) for each of `layers`: by default, the main ones from the input on."""
+    names = [net.layer(name).name for name in layers or net.main_maps]
+
+    def maps(variables: Variables, images: Array) -> list[Array]:
+        activations = net.forward(variables, images).activations
+        return [activations[name].astype(np.float32) for name in names]
+
+    return dict(zip(names, net.in_batches(maps, net.checked(images)), strict=True))
+
+
+def downsampling_maps(net: Specimen, images: ArrayLike) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The (N, H, W, C) maps before and after each place where the resolution falls.
+
+    Pooling by a function, such as `nn.max_pool`, has no name. A model without cnnlab's downsamplers
+    gives the last layer at one size and the first at the next.
+    """
+    steps = [pair for pair in itertools.pairwise(net.maps.values()) if _shrinks(*pair)]
+    order = {name: place for place, name in enumerate(net.maps)}
+
+    def maps(variables: Variables, images: Array) -> dict[str, tuple[Array, Array]]:
+        named = net.forward(variables, images).activations
+        return downsampling_sites(named) or {
+            f"{before.name} to {after.name}": (named[before.name], named[after.name])
+            for before, after in steps
+        }
+
+    found = net.in_batches(maps, net.checked(images))
+    if not found:
+        raise UserError("No layer of this model has smaller feature maps than the one before it.")
+    names = sorted(found, key=lambda name: order.get(name.rpartition(" to ")[2], len(order)))
+    return {name: found[name] for name in names}
+
+
+def _shrinks(before: Layer, after: Layer) -> bool:
+    """By more than the border that an unpadded convolution takes."""
+    return math.prod(after.shape[:2]) <= math.prod(before.shape[:2]) / 2
