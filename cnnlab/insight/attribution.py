@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -16,12 +15,13 @@ from numpy.typing import ArrayLike
 
 from cnnlab.errors import UserError
 from cnnlab.fields import checked
-from cnnlab.insight.specimen import Specimen, Target
+from cnnlab.insight.specimen import Pipeline, Specimen, Target
 from cnnlab.layers import Activation
 from cnnlab.models import layer_gradients
-from cnnlab.models.calling import Variables
 
 Rule = Literal["gradient", "deconvnet", "guided"]
+# Whether a ReLU stops the signal where its input was not positive, and where the signal is not.
+STOPS = {"gradient": (True, False), "deconvnet": (False, True), "guided": (True, True)}
 
 
 def saliency(
@@ -34,16 +34,16 @@ def saliency(
     al., 2015).
     """
     rule, batch = checked("rule", rule, Rule), net.checked(images)
-    changed = rule != "gradient"
-
-    def score(images: Array, variables: Variables, classes: Array) -> Array:
-        with nn.intercept_methods(partial(_with_rule, rule)) if changed else nullcontext():
-            return _logit_sum(net.forward(variables, images).logits, classes)
-
     classes = net.class_numbers(target, len(batch))
-    if changed:
-        _require_named_relus(str(jax.make_jaxpr(score)(batch, net.variables, classes)))
-    return net.in_batches(lambda v, x, classes: jax.grad(score)(x, v, classes), batch, classes)
+    stops = np.tile(STOPS[rule], (len(batch), 1))  # as data, so that the rules share a compilation
+
+    def score(run: Pipeline, images: Array, classes: Array, stops: Array) -> Array:
+        with nn.intercept_methods(partial(_with_rule, stops[0])):
+            return _logit_sum(run(images).logits, classes)
+
+    if rule != "gradient":
+        _require_named_relus(str(jax.make_jaxpr(net.compiled(score))(batch, classes, stops)))
+    return net.in_batches(jax.grad(score, argnums=1), batch, classes, stops, key="saliency")
 
 
 def grad_cam(
@@ -55,17 +55,17 @@ def grad_cam(
     """
     name, batch = net.layer(layer or net.main_maps[-1]).name, net.checked(images)
 
-    def heat(variables: Variables, images: Array, classes: Array) -> Array:
+    def heat(run: Pipeline, images: Array, classes: Array) -> Array:
         outputs, gradients = layer_gradients(
-            net.model,
-            variables,
-            net.preprocess(images),
-            lambda out: _logit_sum(out.logits, classes),
+            run.model,
+            run.variables,
+            run.preprocess(images),
+            lambda o: _logit_sum(o.logits, classes),
         )
         weights = gradients[name].mean((1, 2), keepdims=True)
         return nn.relu((weights * outputs.activations[name]).sum(-1))
 
-    return net.in_batches(heat, batch, net.class_numbers(target, len(batch)))
+    return net.in_batches(heat, batch, net.class_numbers(target, len(batch)), key=("cam", name))
 
 
 def _logit_sum(logits: Array, classes: Array) -> Array:
@@ -75,28 +75,30 @@ def _logit_sum(logits: Array, classes: Array) -> Array:
 
 
 def _with_rule(
-    rule: Rule, call: Callable[..., Any], args: Any, kwargs: Any, at: InterceptorContext
+    stops: Array, call: Callable[..., Any], args: Any, kwargs: Any, at: InterceptorContext
 ) -> Any:
     if isinstance(at.module, Activation) and at.module.kind == "relu":
-        return _rectify_both_ways(rule, *args, *kwargs.values())
+        return _relu_with_rule(stops, *args, *kwargs.values())
     return call(*args, **kwargs)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _rectify_both_ways(rule: Rule, x: Array) -> Array:
+@jax.custom_vjp
+def _relu_with_rule(stops: Array, x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-_rectify_both_ways.defvjp(
-    lambda rule, x: (jnp.maximum(x, 0), x > 0),
-    lambda rule, active, signal: (jnp.maximum(signal, 0) * (active | (rule == "deconvnet")),),
-)
+def _backward(saved: tuple[Array, Array], signal: Array) -> tuple[None, Array]:
+    (by_input, by_signal), x = saved
+    return None, jnp.where((by_input & (x <= 0)) | (by_signal & (signal <= 0)), 0, signal)
+
+
+_relu_with_rule.defvjp(lambda stops, x: (jnp.maximum(x, 0), (stops, x)), _backward)
 
 
 def _require_named_relus(program: str) -> None:
     """A ReLU that is a plain function would keep the plain rule, and spoil the picture unseen."""
     has_plain, has_named = (
-        re.search(rf"name={name}\b", program) for name in ("relu", _rectify_both_ways.__name__)
+        re.search(rf"name={name}\b", program) for name in ("relu", _relu_with_rule.__name__)
     )
     if has_plain or not has_named:
         found = "calls `relu` as a function" if has_plain else "has no such layer"

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from cnnlab.insight.specimen import Specimen
-from cnnlab.models.calling import Variables, forward
+from cnnlab.insight.specimen import Pipeline, Specimen
+from cnnlab.models import forward
 
 
 def effective_fields(
@@ -22,13 +22,13 @@ def effective_fields(
     """
     centres = {name: centre(net, name) for name in layers or last_at_each_size(net)}
 
-    def fields(variables: Variables, images: Array, chosen: Array) -> Array:
+    def fields(run: Pipeline, images: Array, chosen: Array) -> Array:
         def units(inputs: Array) -> Array:
-            maps = forward(net.model, variables, inputs).activations
+            maps = forward(run.model, run.variables, inputs).activations
             sums = [maps[name][:, row, column].sum(-1) for name, (row, column) in centres.items()]
             return (jnp.stack(sums, -1) * chosen).sum()
 
-        return jnp.abs(jax.grad(units)(net.preprocess(images))).mean(-1)
+        return jnp.abs(jax.grad(units)(run.preprocess(images))).mean(-1)
 
     # A copy of each image for each layer, so that one backward pass is compiled for them all.
     batch = net.checked(images)

@@ -10,10 +10,9 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from cnnlab.errors import UserError
-from cnnlab.insight.specimen import Specimen
+from cnnlab.insight.specimen import Pipeline, Specimen
 from cnnlab.insight.summary import Layer
 from cnnlab.layers import downsampling_sites
-from cnnlab.models.calling import Variables
 
 
 def first_filters(net: Specimen) -> np.ndarray:
@@ -42,8 +41,8 @@ def feature_maps(
     """(N, H, W, C) for each of `layers`: by default, the main ones from the input on."""
     names = [net.layer(name).name for name in layers or net.main_maps]
 
-    def maps(variables: Variables, images: Array) -> list[Array]:
-        activations = net.forward(variables, images).activations
+    def maps(run: Pipeline, images: Array) -> list[Array]:
+        activations = run(images).activations
         return [activations[name].astype(np.float32) for name in names]
 
     return dict(zip(names, net.in_batches(maps, net.checked(images)), strict=True))
@@ -58,8 +57,8 @@ def downsampling_maps(net: Specimen, images: ArrayLike) -> dict[str, tuple[np.nd
     steps = [pair for pair in itertools.pairwise(net.maps.values()) if _shrinks(*pair)]
     order = {name: place for place, name in enumerate(net.maps)}
 
-    def maps(variables: Variables, images: Array) -> dict[str, tuple[Array, Array]]:
-        named = net.forward(variables, images).activations
+    def maps(run: Pipeline, images: Array) -> dict[str, tuple[Array, Array]]:
+        named = run(images).activations
         return downsampling_sites(named) or {
             f"{before.name} to {after.name}": (named[before.name], named[after.name])
             for before, after in steps

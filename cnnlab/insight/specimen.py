@@ -1,9 +1,9 @@
 """A model with its weights, ready to be looked into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -23,6 +23,17 @@ PIXELS_PER_BATCH = 2**19
 ENOUGH_LAYERS = 3  # fewer at one depth are only wrappers around the real ones
 
 
+class Pipeline(NamedTuple):
+    """From images to a model's outputs, within a compiled function."""
+
+    model: nn.Module
+    variables: Variables
+    preprocess: Callable[[Array], Array]
+
+    def __call__(self, images: Array) -> Outputs:
+        return forward(self.model, self.variables, self.preprocess(images))
+
+
 @dataclass(frozen=True, eq=False)
 class Specimen:
     """Images are (N, *image_shape) floats from 0 to 1, which `preprocess` readies for `model`."""
@@ -32,6 +43,7 @@ class Specimen:
     image_shape: tuple[int, ...]
     preprocess: Callable[[Array], Array] = field(default=lambda images: images, repr=False)
     class_names: tuple[str, ...] = field(default=(), repr=False)
+    _compiled: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def summary(self) -> Summary:
@@ -46,7 +58,7 @@ class Specimen:
     def maps(self) -> dict[str, Layer]:
         """The layers that put out feature maps, in the order in which they finish."""
         image = jax.ShapeDtypeStruct((1, *self.image_shape), np.float32)
-        shapes = jax.eval_shape(lambda v, x: self.forward(v, x).activations, self.variables, image)
+        shapes = jax.eval_shape(self.compiled(lambda run, x: run(x).activations), image)
         return {
             layer.name: layer
             for layer in self.summary.layers
@@ -81,24 +93,29 @@ class Specimen:
     def layer(self, name: str) -> Layer:
         return look_up("layer with feature maps", name, self.maps)
 
-    def forward(self, variables: Variables, images: Array) -> Outputs:
-        return forward(self.model, variables, self.preprocess(images))
-
-    def compiled(self, function: Callable[..., Result]) -> Callable[..., Result]:
-        """`function(variables, ...)` under `jit`, with this model's variables filled in.
+    def compiled(
+        self, function: Callable[..., Result], stock: bool = True
+    ) -> Callable[..., Result]:
+        """`function(pipeline, ...)` under `jit`, with the first argument filled in.
 
         The stock operations compile sooner, and their gradients are zero outside a receptive field.
         """
 
-        def traced(*arguments: Any) -> Result:
-            with ops.stock(True):
-                return function(*arguments)
+        def traced(arrays: tuple[Any, Any], *arguments: Any) -> Result:
+            with ops.stock(stock or ops.stock.value):
+                return function(Pipeline(self.model, *arrays), *arguments)
 
-        return partial(jax.jit(traced), self._on_device)
+        return partial(jax.jit(traced), self._arrays)
 
-    def in_batches(self, function: Callable[..., Result], *arrays: np.ndarray) -> Result:
-        """`function(variables, ...)` of a few rows of `arrays` at a time, joined."""
+    def in_batches(
+        self, function: Callable[..., Result], *arrays: np.ndarray, key: Hashable = None
+    ) -> Result:
+        """`function(pipeline, ...)` of a few rows of `arrays` at a time, joined.
+
+        Calls with one `key` must mean one function, which is then compiled once.
+        """
         run, count = self.compiled(function), len(arrays[0])
+        run = run if key is None else self._compiled.setdefault(key, run)
         most = max(1, PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1]))
         batches = -(-count // most)
         rows = np.resize(np.arange(count), (batches, -(-count // batches)))  # one shape for all
@@ -119,9 +136,8 @@ class Specimen:
 
     def probabilities(self, images: ArrayLike) -> np.ndarray:
         """(N, classes), computed in float32."""
-        return self.in_batches(
-            lambda variables, x: nn.softmax(self.forward(variables, x).logits), self.checked(images)
-        )
+        batch = self.checked(images)
+        return self.in_batches(lambda run, x: nn.softmax(run(x).logits), batch, key="probabilities")
 
     def class_numbers(self, target: Target, count: int) -> np.ndarray:
         """(count,), from one class for all images or one for each. -1 stands for the likeliest."""
@@ -138,5 +154,8 @@ class Specimen:
         return np.array(numbers, int)
 
     @cached_property
-    def _on_device(self) -> Variables:
-        return jax.device_put(self.variables)
+    def _arrays(self) -> tuple[Any, Any]:
+        """Arguments rather than constants, which a whitening matrix is too large to be."""
+        is_function = jax.tree_util.all_leaves([self.preprocess])
+        preprocess = jax.tree_util.Partial(self.preprocess) if is_function else self.preprocess
+        return jax.device_put((self.variables, preprocess))

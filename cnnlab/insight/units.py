@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from cnnlab.errors import UserError
 from cnnlab.insight.effective_field import centre
 from cnnlab.insight.receptive_field import AxisField, ReceptiveField
-from cnnlab.insight.specimen import Specimen
+from cnnlab.insight.specimen import Pipeline, Specimen
 from cnnlab.layers import Activation
-from cnnlab.models.calling import Variables
 
-LEARNING_RATE = 0.08
+STEP = 0.6  # the most that one step adds to a pixel, before the sigmoid
+SMOOTHING = 1.5  # the power of the frequency by which the gradient is divided
 COLOUR_SHARE = 0.4  # in photographs the channels mostly move together
 
 
@@ -38,42 +38,38 @@ def top_patches(
     A place is left out if its receptive field is centred within that of a stronger one.
     """
     field, chosen = field_of(net, layer), _checked_channels(net, layer, channels)
-    maps = net.in_batches(
-        lambda variables, x: net.forward(variables, x).activations[layer][..., chosen],
-        net.checked(images),
-    )
+    batch = net.checked(images)
+    maps = net.in_batches(lambda run, x: run(x).activations[layer][..., chosen], batch)
     return [_peaks(np.array(each, np.float32), field, count) for each in np.moveaxis(maps, -1, 0)]
 
 
 def optimized_inputs(
-    net: Specimen, layer: str, channels: Sequence[int], steps: int = 48, seed: int = 0
+    net: Specimen, layer: str, channels: Sequence[int], steps: int = 32, seed: int = 0
 ) -> np.ndarray:
     """(channels, H, W, C): for each channel, an image that excites the unit at its map's centre.
 
-    Gradient ascent from faint noise, on a spectrum that favours coarse patterns as photographs do.
+    Gradient ascent from faint noise, with a gradient that is smoothed to favour coarse patterns.
     The layer's own activation function is left out, or a unit that starts silent would stay so.
     """
-    import optax  # which `summary` should not wait for
-
     chosen, (row, column) = _checked_channels(net, layer, channels), centre(net, layer)
-    optimizer, render = optax.adam(LEARNING_RATE), partial(_render, net.image_shape)
+    field = net.layer(layer).receptive_field
+    side = min(field.rows.size, net.image_shape[0]) if field else net.image_shape[0]
 
-    def excitation(spectra: Array, variables: Variables) -> Array:
+    def excitation(run: Pipeline, raw: Array) -> Array:
         with nn.intercept_methods(partial(_without_activation, layer)):
-            maps = net.forward(variables, render(spectra)).activations[layer]
+            maps = run(nn.sigmoid(raw)).activations[layer]
         return maps[np.arange(len(chosen)), row, column, chosen].sum()
 
-    def ascend(variables: Variables, spectra: Array, state: Any) -> tuple[Array, Any]:
-        updates, state = optimizer.update(jax.grad(excitation)(spectra, variables), state)
-        return spectra - updates, state
+    def ascend(run: Pipeline, raw: Array) -> Array:
+        direction = _smoothed(jax.grad(excitation, argnums=1)(run, raw), coarsest=side / 3)
+        largest = jnp.abs(direction).max((1, 2, 3), keepdims=True)
+        return raw + STEP * direction / jnp.where(largest > 0, largest, 1)
 
-    height, width, colours = net.image_shape
-    shape = (2, len(chosen), colours, height, width // 2 + 1)
-    spectra = jnp.asarray(np.random.default_rng(seed).normal(0, 0.01, shape), jnp.float32)
-    step, state = net.compiled(ascend), optimizer.init(spectra)
+    noise = np.random.default_rng(seed).normal(0, 0.02, (len(chosen), *net.image_shape))
+    step, raw = net.compiled(ascend, stock=False), jnp.asarray(noise, jnp.float32)
     for _ in range(steps):  # not a `scan`, in which the CPU's convolution gradients are very slow
-        spectra, state = step(spectra, state)
-    return np.asarray(jax.jit(render)(spectra))
+        raw = step(raw)
+    return np.asarray(nn.sigmoid(raw))
 
 
 def field_of(net: Specimen, layer: str) -> ReceptiveField:
@@ -111,14 +107,14 @@ def _around(position: int, axis: AxisField) -> slice:
     return slice(max(0, position - reach), position + reach + 1)
 
 
-def _render(image_shape: tuple[int, ...], spectra: Array) -> Array:
-    """Real and imaginary parts, (2, N, C, H, W / 2 + 1), as images from 0 to 1."""
-    height, width, _ = image_shape
-    frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
-    scale = 0.25 / np.maximum(frequency, 4 / max(height, width)).astype(np.float32)
-    planes = jnp.fft.irfft2(jax.lax.complex(*spectra) * scale, (height, width), norm="ortho")
-    planes = COLOUR_SHARE * planes + (1 - COLOUR_SHARE) * planes.mean(1, keepdims=True)
-    return nn.sigmoid(jnp.moveaxis(planes, 1, -1))
+def _smoothed(gradient: Array, coarsest: float) -> Array:
+    """Patterns that repeat over more than `coarsest` pixels gain nothing more."""
+    _, height, width, _ = gradient.shape
+    frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))[..., None]
+    gain = np.maximum(frequency, 1 / coarsest).astype(np.float32) ** -SMOOTHING
+    spectrum = jnp.fft.rfft2(gradient, axes=(1, 2)) * gain
+    smooth = jnp.fft.irfft2(spectrum, (height, width), axes=(1, 2))
+    return COLOUR_SHARE * smooth + (1 - COLOUR_SHARE) * smooth.mean(-1, keepdims=True)
 
 
 def _without_activation(

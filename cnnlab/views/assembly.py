@@ -12,11 +12,13 @@ from cnnlab.insight import Specimen
 from cnnlab.pages.figures import saved, styled
 from cnnlab.pages.html import data_uri, render
 from cnnlab.terminal import printable
+from cnnlab.training.allocator import memory_kept
 from cnnlab.views import answers, fields, maps, volumes
 from cnnlab.views.sheet import Picture, by
 
 DETAILED = 4  # images
 AVERAGED_PIXELS = 2**17  # of the images that an effective receptive field is the mean of
+WORKING_BYTES = 2**28  # about what a batch takes
 SIGNATURE = "Made by cnnlab visualize."
 
 
@@ -65,8 +67,10 @@ def page(
         "shifts": lambda: answers.shifts(net, first, target, names),
     }
     views = {name: View() for name in figures}
-    for name, figure in figures.items():
-        views[name].draw(figure)
+    with memory_kept(WORKING_BYTES) as tidy:
+        for name, figure in figures.items():
+            views[name].draw(figure)
+            tidy()
     return render(
         Path(__file__).with_name("page.html"),
         views=views,

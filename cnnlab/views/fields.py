@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnnlab import insight
-from cnnlab.insight import Specimen
+from cnnlab.insight import ReceptiveField, Specimen
 from cnnlab.insight.effective_field import centre, last_at_each_size
 from cnnlab.insight.units import field_of
 from cnnlab.views.colours import OUTLIERS, as_seen, lit
@@ -15,6 +15,7 @@ from cnnlab.views.sheet import Cell, Picture, Row, by, evenly, sheet
 
 MOST_FIELDS = 6
 UNITS, PATCHES = 6, 6
+BEYOND_THE_IMAGE = 0.92  # a light grey
 
 
 def receptive_fields(
@@ -44,16 +45,29 @@ def units(
     By default: the deepest layer that sees at most half of the image's side, and its liveliest.
     """
     batch, layer = net.checked(images), layer or _middle_layer(net)
-    box = field_of(net, layer).box(*centre(net, layer))
+    field = field_of(net, layer)
     if channels is None:
         channels = liveliest(insight.feature_maps(net, batch[:8], [layer])[layer], UNITS)
     found = insight.top_patches(net, batch, layer, channels, PATCHES)
     made = insight.optimized_inputs(net, layer, channels)
     rows = []
     for channel, optimized, patches in zip(channels, made, found, strict=True):
-        cells = [Cell(as_seen(batch[p.image][p.box]), f"{p.activation:.3g}") for p in patches]
-        rows.append(Row(f"{layer}\nchannel {channel}", [Cell(as_seen(optimized[box])), *cells]))
+        cells = [Cell(_seen_from(centre(net, layer), field, optimized))]
+        cells += [
+            Cell(_seen_from(patch.position, field, batch[patch.image]), f"{patch.activation:.3g}")
+            for patch in patches
+        ]
+        rows.append(Row(f"{layer}\nchannel {channel}", cells))
     return sheet(rows, ["optimized", "best patches"], largest=1.2)
+
+
+def _seen_from(position: tuple[int, int], field: ReceptiveField, image: np.ndarray) -> np.ndarray:
+    """A field that overhangs the image is filled up, so that its unit stays in the middle."""
+    patch, overhangs = as_seen(image[field.box(*position)]), []
+    for place, axis, length in zip(position, field, patch.shape, strict=False):
+        missing = axis.size - length if axis.size <= axis.pixels else 0
+        overhangs.append((missing, 0) if axis.span(place)[0] == 0 else (0, missing))
+    return np.pad(patch, [*overhangs, (0, 0)], constant_values=BEYOND_THE_IMAGE)
 
 
 def _middle_layer(net: Specimen) -> str:
