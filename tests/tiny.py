@@ -1,5 +1,6 @@
 """Data and models that train in an instant."""
 
+import csv
 import dataclasses
 import json
 
@@ -83,3 +84,25 @@ def assert_same(first, second, tolerance=0.0):
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance), first, second
     )
+
+
+def contents(workdir):
+    """Everything in a study's folder that must not depend on how it was run, by path."""
+    found = {}
+    for path in workdir.rglob("*"):
+        name = str(path.relative_to(workdir))
+        if path.suffix == ".npz":
+            found[name] = {k: v.tobytes() for k, v in np.load(path).items() if k != "record"}
+        elif path.name == "result.json":
+            found[name] = _untimed(json.loads(path.read_text()))
+        elif path.name == "results.csv":
+            found[name] = [_untimed(row) for row in csv.DictReader(path.read_text().splitlines())]
+        elif path.name == "metrics.jsonl":
+            found[name] = path.read_text()
+        elif path.is_file() and path.name != ".lock" and not name.startswith(".jobs"):
+            found[name] = "present"
+    return found
+
+
+def _untimed(row):
+    return {key: value for key, value in row.items() if "second" not in key}

@@ -24,7 +24,9 @@ def _cost(variant: StoredVariant, reference: StoredVariant, kind: str) -> str | 
     if abs(excess) < NOTICEABLE:
         return None
     amount = f"{abs(excess):.0%} {'more' if excess > 0 else 'fewer'}"
-    return f"{variant.name} has {amount if excess < 1 else f'{1 + excess:.1f} times the'} {noun}."
+    if not -0.9 < excess < 1:
+        amount = f"{1 + excess:,.1f} times the" if excess > 0 else f"{1 + excess:.2g} times the"
+    return f"{variant.name} has {amount} {noun}."
 
 
 def _rates(*pair: StoredVariant) -> str | None:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cnnlab.files import write_atomically
+from cnnlab.errors import UserError
+from cnnlab.files import DamagedFile, write_atomically
 from cnnlab.study import tables
 from cnnlab.study.findings import Comparison, Findings, common_caveats, find
 from cnnlab.study.layout import REPORT_FILE, RESULTS_FILE, shared_files
@@ -24,9 +25,11 @@ def report(workdir: str | Path, *, quiet: bool = False) -> Results:
 
 def conclude(workdir: Path, console: Console, with_report: bool) -> Results:
     with shared_files(workdir):
-        study = read_study(workdir)
+        try:
+            findings = find(study := read_study(workdir, strictly=True))
+        except DamagedFile as error:
+            raise UserError(f"{error} The command that trained it mends it.") from error
         write_atomically(workdir / RESULTS_FILE, to_csv(study.rows))
-        findings = find(study)
         _print_findings(console, findings)
         console.print(f"\nResults: {workdir / RESULTS_FILE}")
         missing = [name for name in DRAWING_LIBRARIES if not importlib.util.find_spec(name)]

@@ -43,9 +43,9 @@ def run_arrays(
         if not (jobs := home.unfinished(stage)):
             continue
         digests = [plan.variants[job.variant].identity.digest for job in jobs]
-        tasks = executor.map_array(
-            Task(plan.request, home.path, platform, tensorboard), jobs, digests
-        )
+        with blame("Cannot submit the tasks"):
+            work = Task(plan.request, home.path, platform, tensorboard)
+            tasks = executor.map_array(work, jobs, digests)
         console.print(
             f"Submitted {counted(len(tasks), 'task')}, from {tasks[0].job_id} on. They go on if "
             f"this command is stopped. Their logs: {home.path / JOBS_FOLDER}"

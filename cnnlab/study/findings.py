@@ -126,7 +126,8 @@ def _advice(seeds: int | None, growth: float) -> str:
         return f"It would take more than {statistics.MOST_SEEDS:,} seeds."
     if growth == np.inf:
         return "No difference shows, and only a margin could make that a verdict."
-    return f"More seeds will not do: it takes a test set over {growth:,.1f} times as large."
+    larger = f"a test set over {growth:,.1f} times as large"
+    return f"At this size no number of seeds would resolve it, only {larger}."
 
 
 def _trouble(variant: StoredVariant) -> list[str]:

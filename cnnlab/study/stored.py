@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class StoredTrial:
         path = self.folder / "metrics.jsonl"
         try:
             return [json.loads(line) for line in path.read_bytes().splitlines()]
-        except ValueError as error:
+        except (ValueError, FileNotFoundError) as error:
             raise DamagedFile(path, error) from error
 
 
@@ -109,7 +109,7 @@ class Study:
         return [trial.row for variant in self.variants.values() for trial in variant.trials]
 
 
-def read_study(workdir: str | Path) -> Study:
+def read_study(workdir: str | Path, strictly: bool = False) -> Study:
     path = Path(workdir).expanduser().resolve()
     if not (path / STUDY_FILE).is_file():
         inside = sorted(path.glob(f"*/{STUDY_FILE}")) or [
@@ -118,18 +118,24 @@ def read_study(workdir: str | Path) -> Study:
         hint = f" Did you mean {inside[0].parent}?" if inside else ""
         raise UserError(f"{path} holds no study: it has no {STUDY_FILE}.{hint}")
     record = read_versioned(path / STUDY_FILE)
-    variants = {name: _variant(path, name, facts) for name, facts in record["variants"].items()}
+    variants = {
+        name: _variant(path, name, facts, strictly) for name, facts in record["variants"].items()
+    }
     pairs = [(a, b) for a, b in record["comparisons"] if a in variants and b in variants]
     plain = ("experiment", "question", "preset", "note", "commands", "margins", "looks", "factors")
     given = {key: record[key] for key in (*plain, "published")}
     return Study(path, **given, comparisons=pairs, variants=variants)
 
 
-def read_ended(folder: Path) -> StoredTrial | None:
-    """None if it has not ended, or if its results are damaged: running it again mends them."""
+def read_ended(folder: Path, strictly: bool = False) -> StoredTrial | None:
+    """None if it has not ended. Unless `strictly`, a damaged result counts as that too."""
     try:
         return StoredTrial(folder, read_json(folder / RESULT_FILE))
-    except (FileNotFoundError, DamagedFile):
+    except FileNotFoundError:
+        return None
+    except DamagedFile:
+        if strictly:
+            raise
         return None
 
 
@@ -142,9 +148,10 @@ def best_rate(search: dict[float, Row]) -> float:
     return max(scores, key=scores.__getitem__, default=min(search))
 
 
-def _variant(workdir: Path, name: str, facts: dict[str, Any]) -> StoredVariant:
-    ended = filter(None, map(read_ended, (workdir / folder_name(name)).glob("seed_*/")))
-    tries = {rate: read_ended(workdir / Job(name, rate=rate).folder) for rate in facts["rates"]}
+def _variant(workdir: Path, name: str, facts: dict[str, Any], strictly: bool) -> StoredVariant:
+    read = partial(read_ended, strictly=strictly)
+    ended = filter(None, map(read, (workdir / folder_name(name)).glob("seed_*/")))
+    tries = {rate: read(workdir / Job(name, rate=rate).folder) for rate in facts["rates"]}
     return StoredVariant(
         name,
         **facts,

@@ -30,6 +30,7 @@ from cnnlab.study.stored import Row, read_ended, read_study
 from cnnlab.study.stored_model import store_model
 from cnnlab.training import devices
 from cnnlab.training.hosts import on_first
+from cnnlab.training.weights import check_weights
 
 
 class Workdir:
@@ -41,6 +42,7 @@ class Workdir:
 
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
+        self._reported: set[str] = set()
 
     @staticmethod
     def choose(path: str | Path | None, plan: Plan) -> "Workdir":
@@ -63,7 +65,7 @@ class Workdir:
     def differences(self) -> list[str]:
         if (study := self._study()) and (lines := self.plan.base.differences(study["config"])):
             return lines
-        each = (self._differences(name, self._configs(name)) for name in self.plan.variants)
+        each = (self._differences(name) for name in self.plan.variants)
         return sorted(set().union(*each))
 
     @on_first
@@ -90,13 +92,14 @@ class Workdir:
     @on_first
     def begin(self, job: Job) -> None:
         folder, variant = self.path / job.folder, self.plan.variants[job.variant]
-        (folder / RESULT_FILE).unlink(missing_ok=True)  # of a failure, which is now tried again
         with shared_files(self.path):
-            # Another launcher may have begun this variant with another config meanwhile.
-            self._refuse(self._differences(job.variant, self._configs(job.variant)[:1]))
             study, dtype = self._study(), self.default_dtype()
+            # Until a variant is begun, another launcher may give its name to another config.
+            lines = variant.identity.differences(study["variants"][job.variant]["config"])
+            self._refuse([f"{line} (variant {job.variant!r})" for line in lines])
             if study["default_dtype"] is None:
                 write_json(self.path / STUDY_FILE, study | {"default_dtype": dtype})
+            (folder / RESULT_FILE).unlink(missing_ok=True)  # of a failure, now tried again
             if not (folder / CONFIG_FILE).exists():
                 if job.rate is None:
                     store_model(folder, variant.config, self.plan, job.variant)
@@ -122,38 +125,35 @@ class Workdir:
             write_atomically(self.path / RESULTS_FILE, to_csv(read_study(self.path).rows))
 
     def _is_finished(self, job: Job) -> bool:
-        trial = read_ended(self.path / job.folder)
-        if trial is None and (path := self.path / job.folder / RESULT_FILE).exists():
-            logging.log_first_n(logging.WARNING, "%s is damaged, and will be mended.", 1, path)
-        if trial is None or trial.row["status"] == "failed":
-            return False
-        if trial.row["status"] != "diverged" and job.rate is None:
-            try:
+        try:
+            trial = read_ended(self.path / job.folder, strictly=True)
+            if trial and job.rate is None and trial.row["status"] in ("ok", "collapsed"):
                 _ = trial.scores, trial.mistakes, trial.curves
-            except (FileNotFoundError, DamagedFile) as error:
-                logging.log_first_n(logging.WARNING, "%s It will be mended.", 1, error)
-                return False
-        return True
+                check_weights(trial.folder)
+        except DamagedFile as error:
+            if str(error) not in self._reported:
+                self._reported.add(str(error))
+                logging.warning("%s It will be made again.", error)
+            return False
+        return trial is not None and trial.row["status"] != "failed"
 
     def _study(self) -> dict[str, Any]:
         path = self.path / STUDY_FILE
         advice = "Delete it and give this folder as --workdir: the trials are kept."
         return _read(path, advice) if path.is_file() else {}
 
-    def _configs(self, name: str) -> list[Path]:
-        return list((self.path / folder_name(name)).glob(f"*/{CONFIG_FILE}"))
-
-    def _differences(self, name: str, configs: list[Path]) -> set[str]:
+    def _differences(self, name: str) -> set[str]:
+        configs = (self.path / folder_name(name)).glob(f"*/{CONFIG_FILE}")
         identity = self.plan.variants[name].identity.with_default_dtype(self.default_dtype())
         advice = "Restore it from a backup, or delete its folder to train that trial again."
         lines = (identity.differences(_read(path, advice)["config"]) for path in configs)
         return {f"{line} (variant {name!r})" for some in lines for line in some}
 
-    def _refuse(self, differences: list[str] | set[str]) -> None:
+    def _refuse(self, differences: list[str]) -> None:
         if differences:
             raise UserError(
                 f"{self.path} holds a study with a different config, and was left as it is:\n  "
-                + "\n  ".join(sorted(differences))
+                + "\n  ".join(differences)
                 + "\nUse another --workdir, or none to get a new folder."
             )
 

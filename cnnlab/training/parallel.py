@@ -9,7 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from cnnlab.training import cpu, devices
+from cnnlab.training import cpu, devices, hosts
 
 AXIS = "devices"
 SMALL = 2**16  # values
@@ -42,7 +42,8 @@ def average(tree: Any) -> Any:
 
 def max_steps_in_flight() -> int:
     """Several CPU devices deadlock when over 32 programs with collectives are queued (JAX 0.10)."""
-    return 16 if jax.default_backend() == "cpu" and len(devices.in_use()) > 1 else 1024
+    is_shared = len(devices.in_use()) > 1 or not hosts.is_alone()
+    return 16 if jax.default_backend() == "cpu" and is_shared else 1024
 
 
 class Program:
@@ -54,6 +55,7 @@ class Program:
     """
 
     def __init__(self, function: Callable[[Any, Any, Any], Any], updates_state: bool) -> None:
+        self.function = function
         self._mapped = jax.pmap(
             function,
             AXIS,
@@ -65,7 +67,7 @@ class Program:
 
     def compile(self, state: Any, shared: Any, part: Any) -> None:
         if self._compiled is None:
-            options = cpu.step_options(len(devices.in_use()))
+            options = cpu.step_options(len(devices.in_use())) if hosts.is_alone() else None
             self._compiled = self._mapped.lower(state, shared, part).compile(options)
 
     @property
@@ -79,7 +81,8 @@ class Program:
     def __call__(self, state: Any, shared: Any, part: Any) -> Any:
         self.compile(state, shared, part)
         assert self._compiled is not None
-        return self._compiled(state, shared, part)
+        # Only pmap's own call joins the hosts' arrays. It finds the program in JAX's cache.
+        return (self._compiled if hosts.is_alone() else self._mapped)(state, shared, part)
 
 
 def _sharding(*axes: str) -> NamedSharding:

@@ -1,6 +1,7 @@
 """A trial's last weights: one NumPy file, which is all that it keeps of its state once finished."""
 
 import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from cnnlab.errors import UserError
-from cnnlab.files import read_arrays, write_arrays
+from cnnlab.files import DamagedFile, read_arrays, write_arrays
 from cnnlab.models.calling import Variables
 
 WEIGHTS_FILE = Path("checkpoints", "weights.npz")  # within a trial's folder
@@ -38,6 +39,12 @@ def read_weights(trial: Path, like: Variables) -> tuple[dict[str, Any], dict[str
         raise UserError(f"{trial / WEIGHTS_FILE} does not fit the model, at {unequal[0]}.")
     leaves = (_typed(stored[name], leaf.dtype) for name, leaf in wanted.items())
     return jax.tree.unflatten(jax.tree.structure(dict(like)), leaves), record
+
+
+def check_weights(trial: Path) -> None:
+    """Quickly, by the archive's last bytes. A user may delete the file to make room."""
+    if (trial / WEIGHTS_FILE).exists() and not zipfile.is_zipfile(trial / WEIGHTS_FILE):
+        raise DamagedFile(trial / WEIGHTS_FILE, "it is cut short")
 
 
 def _typed(array: np.ndarray, dtype: Any) -> np.ndarray:

@@ -108,6 +108,14 @@ print(tiny.train({str(tmp_path)!r})["status"])
         ("--set augment=flips", "Did you mean 'flip'"),
         ("--set train_examples=9000", "to 8,000"),
         ("--set image_size=4", "too small"),
+        ("--set accumulate=5", "a divisor of batch_size"),
+        ("--set optimizer.learning_rate=[]", "must not be an empty list"),
+        ("--platform tpu", "JAX finds no TPU"),
+        ("--platform cuda", "Choices: cpu, gpu, tpu"),
+        ("--cluster slurn", "Did you mean 'slurm'"),
+        ("--resource gpus_per_node=1", "none is given"),
+        ("--coordinator localhost:1234", "together with --hosts"),
+        ("--hosts 2", "--coordinator is"),
         ("--dataset cifar", "Did you mean 'cifar10'"),
         ("--dataset missing.npz", "missing.npz"),
     ],
@@ -174,6 +182,6 @@ def test_the_exit_status_tells_of_a_failed_trial(tmp_path, monkeypatch, capsys):
     def out_of_memory(*_):
         raise MemoryError("the batch is too large")
 
-    monkeypatch.setattr("cnnlab.study.runner.run_trial", out_of_memory)
+    monkeypatch.setattr("cnnlab.study.worker.run_trial", out_of_memory)
     assert main(["run", "--experiment", "baseline"]) == 1
-    assert "the batch is too large" in capsys.readouterr().out
+    assert "Out of memory. Try --set accumulate=2" in capsys.readouterr().out

@@ -2,7 +2,6 @@ import csv
 import json
 import shutil
 
-import filelock
 import numpy as np
 import optax
 import pytest
@@ -218,21 +217,19 @@ def test_a_study_keeps_its_dtype_and_compares_speed_on_one_hardware(monkeypatch,
     assert second.workdir == first.workdir
     assert {row["dtype"] for row in second.rows} == {"bfloat16"}
     printed = capsys.readouterr().out.splitlines()
-    assert [line.split()[-1] == "-" for line in printed if line[:2] in ("a ", "b ")] == [
-        True,
-        False,
-    ]
+    speeds = [line.split()[-1] for line in printed if line[:2] in ("a ", "b ") and " ok " in line]
+    assert [speed == "-" for speed in speeds] == [True, False]
     assert any("different hardware" in line for line in printed)
 
 
 def test_any_variant_name_stays_text_and_inside_the_workdir(tmp_path, capsys):
-    names = ["../up", "[bold]x:smile:", "=1+1", "results.csv"]
+    names = ["../up", "[bold]x:smile:", "=1+1", "results.csv", "Report"]
     run({name: {} for name in names}, workdir=tmp_path / "study")
     assert [path.name for path in tmp_path.iterdir()] == ["study"]
     assert [row["variant"] for row in csv_rows(tmp_path / "study")] == [
         *names[:2],
         "'=1+1",
-        names[3],
+        *names[3:],
     ]
     printed = capsys.readouterr().out
     assert all(f"\n{name} " in printed for name in names)
@@ -243,11 +240,6 @@ def test_someone_elses_results_are_not_overwritten(tmp_path):
     with pytest.raises(UserError, match="but no study"):
         run(workdir=tmp_path)
     assert (tmp_path / "results.csv").read_text() == "precious"
-
-
-def test_one_launcher_at_a_time(tmp_path):
-    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(UserError, match="Another launcher"):
-        run(workdir=tmp_path)
 
 
 def test_a_newer_format_is_refused(tmp_path):

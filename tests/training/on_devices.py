@@ -67,6 +67,7 @@ def flat(levels):
 def main(folder):
     random = {"augment": ("flip", "shift"), "epochs": 3}
     tiny.train(folder / "plain_flax", model=tiny.PlainFlax(), **random)
+    tiny.train(folder / "in_parts", model=tiny.PlainFlax(), accumulate=2, **random)
     tiny.train(folder / "scanned", model=Scanned())
     ours = create("convpool_cnn_a", width=0.05, norm="batch")
     larger = from_arrays(**tiny.arrays(size=16))

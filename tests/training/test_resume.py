@@ -20,6 +20,11 @@ from tests import tiny
 from tests.training.test_resume import RANDOM
 tiny.train(sys.argv[1], **RANDOM)
 """
+BEGIN = """
+import pathlib, pytest, sys
+from tests.training.test_resume import interrupt
+interrupt(pathlib.Path(sys.argv[1]), 3, pytest.MonkeyPatch())
+"""
 
 
 def interrupt(workdir, at, monkeypatch, number=signal.SIGINT):
@@ -71,7 +76,18 @@ def test_resuming_repeats_no_step(unbroken, tmp_path, monkeypatch):
     tiny.train("study", **RANDOM)
     assert starts[0] == 7
     assert_same_end(tmp_path / "study", unbroken)
-    assert [path.name for path in tmp_path.glob("study/base/seed_0/checkpoints/*")] == ["10"]
+    assert [path.name for path in tmp_path.glob("study/base/seed_0/checkpoints/*")] == [
+        "weights.npz"
+    ]
+
+
+def test_the_optimizers_state_is_bit_equal_too(tmp_path, monkeypatch):
+    for name, stops in {"once": [9], "twice": [3, 9]}.items():
+        for step in stops:
+            interrupt(tmp_path / name, step, monkeypatch)
+    once, twice = (tiny.saved_state(tmp_path / name) for name in ("once", "twice"))
+    assert len(once["optimizer"]) > 5
+    tiny.assert_same(once, twice)
 
 
 def test_four_devices_finish_what_one_began_and_the_reverse(
@@ -80,8 +96,9 @@ def test_four_devices_finish_what_one_began_and_the_reverse(
     interrupt(tmp_path, 3, monkeypatch)
     python("-c", FINISH, tmp_path, devices=4)
     tiny.assert_same(tiny.saved_state(tmp_path), tiny.saved_state(unbroken), tolerance=1e-5)
-    (tmp_path / "base/seed_0/result.json").unlink()
-    assert tiny.train(tmp_path, **RANDOM)["status"] == "ok"
+    python("-c", BEGIN, tmp_path / "reverse", devices=4)
+    assert tiny.train(tmp_path / "reverse", **RANDOM)["status"] == "ok"
+    tiny.assert_same(tiny.saved_state(tmp_path / "reverse"), tiny.saved_state(unbroken), 1e-5)
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short"])
@@ -103,16 +120,36 @@ def test_damage_to_any_file_of_the_newest_checkpoint_loses_nothing(
     assert "is damaged, so training goes on from before it" in caplog.text
 
 
-def test_a_failed_last_save_fails_the_trial_and_a_rerun_mends_it(unbroken, tmp_path, monkeypatch):
-    def full_disk(*_, **__):
-        raise OSError("No space left on device")
+def full_disk(*_, **__):
+    raise OSError("No space left on device")
 
+
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_a_failed_save_fails_the_trial_and_a_rerun_mends_it(
+    unbroken, tmp_path, monkeypatch, seconds
+):
+    """With a save after each step an asynchronous one fails, and otherwise that of the weights."""
     with monkeypatch.context() as patch:
         patch.setattr("orbax.checkpoint.JsonCheckpointHandler._save_fn", full_disk)
+        patch.setattr(trial, "write_weights", full_disk)
+        patch.setattr(trial, "SECONDS_BETWEEN_CHECKPOINTS", seconds)
         row = tiny.train(tmp_path, **RANDOM)
     assert row["status"] == "failed"
-    assert "No space left" in row["problem"]
+    assert row["problem"].startswith("The disk is full")
     assert tiny.train(tmp_path, **RANDOM)["status"] == "ok"
+    assert_same_end(tmp_path, unbroken)
+
+
+def test_ctrl_c_still_stops_when_its_save_fails_and_says_so(unbroken, tmp_path, monkeypatch):
+    interrupt(tmp_path, 3, monkeypatch)
+    advance = Trainer.advance
+    with monkeypatch.context() as patch:
+        patch.setattr("orbax.checkpoint.JsonCheckpointHandler._save_fn", full_disk)
+        patch.setattr(Trainer, "advance", lambda *a: signal.raise_signal(2) or advance(*a))
+        with pytest.raises(KeyboardInterrupt, match=r"The last save failed.*No space left"):
+            tiny.train(tmp_path, **RANDOM)
+    assert tiny.saved_state(tmp_path)["step"] == 3
+    tiny.train(tmp_path, **RANDOM)
     assert_same_end(tmp_path, unbroken)
 
 

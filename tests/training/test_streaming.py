@@ -59,7 +59,7 @@ def test_only_what_finds_no_room_is_streamed(monkeypatch):
         "small": {"image_size": 8},
     }
     plan = make_plan(Request(Experiment(base, variants)))
-    assert [name for name, v in plan.variants.items() if v.input in plan.streamed] == ["b"]
+    assert [name for name, v in plan.variants.items() if v.input() in plan.streamed] == ["b"]
 
 
 def test_a_notebook_can_stream_and_an_npz_needs_neither_grain_nor_tfds(python, tmp_path):
