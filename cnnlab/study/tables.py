@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cnnlab.study.findings import Findings
 from cnnlab.study.grid import cell_name
 from cnnlab.study.measures import ACCURACY, Measure
+from cnnlab.study.statistics import Estimate
 from cnnlab.study.stored import StoredVariant, Study
 
 NOTHING = "-"
@@ -83,7 +84,10 @@ def grid_table(findings: Findings) -> Table | None:
 
 
 def mean_and_spread(findings: Findings, variant: str, measure: Measure) -> str:
-    estimate = findings.estimates.get((variant, measure.name))
+    return estimate_text(findings.estimates.get((variant, measure.name)), measure)
+
+
+def estimate_text(estimate: Estimate | None, measure: Measure) -> str:
     if estimate is None:
         return NOTHING
     spread = "" if estimate.spread is None else f" ± {measure.text(estimate.spread)}"

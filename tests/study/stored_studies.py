@@ -7,15 +7,20 @@ import numpy as np
 from cnnlab.study.layout import Job
 
 CLASSES = ["cat", "dog", "bird"]
+DATA = {"name": "pets", "fingerprint": "0", "image_shape": [8, 8, 1], "class_names": CLASSES}
+CURVES = [
+    {"step": 10 * epoch, "epoch": epoch, "train_accuracy": 1 - 0.5 / epoch, "train_loss": 1 / epoch}
+    for epoch in (1, 2, 3)
+]
 
 
-def scores(accuracy, examples=1000, seed=0):
+def scores(accuracy, examples=1000, seed=0, classes=3):
     """A trial's test scores, with exactly that share right, on random examples."""
-    labels = np.arange(examples) % len(CLASSES)
+    labels = np.arange(examples) % classes
     right = np.random.default_rng(seed).permutation(examples) < round(accuracy * examples)
     return {
         "true_class": labels,
-        "prediction": np.where(right, labels, (labels + 1) % len(CLASSES)),
+        "prediction": np.where(right, labels, (labels + 1) % classes),
         "accuracy": right.astype(np.float32),
         "loss": np.where(right, 0.1, 2.0).astype(np.float32),
     }
@@ -25,15 +30,22 @@ def write_study(workdir, trials, facts=None, **study):
     """`trials` has a list for each variant: by seed, a dict of scores or a status that is not ok.
 
     `facts` changes what study.json says of a variant, and the keywords change the rest of it.
+    A variant's facts may also have "data" and "curves" for its trials, and "search": by rate, a
+    validation accuracy or a status.
     """
     variants = {}
     for name, outcomes in trials.items():
         own = dict((facts or {}).get(name, {}))
-        config = {"dataset": "images #0", "metrics": {}, "match": None} | own.pop("config", {})
+        config = {"dataset": "images #0", "epochs": 3, "metrics": {}, "match": None}
+        config |= own.pop("config", {})
+        data, curves = DATA | own.pop("data", {}), own.pop("curves", CURVES)
+        for rate, outcome in own.pop("search", {}).items():
+            _write_try(workdir / Job(name, rate=rate).folder, outcome)
         usual = {"params": 1000, "macs": 5000, "rates": [0.1], "matched_to": None}
         variants[name] = usual | {"config": config, "seeds": len(outcomes)} | own
         for seed, outcome in enumerate(outcomes):
-            _write_trial(workdir / Job(name, seed).folder, name, seed, outcome, variants[name])
+            folder = workdir / Job(name, seed).folder
+            _write_trial(folder, name, seed, outcome, variants[name], data, curves)
     first, *others = trials
     record = {
         "format_version": 1,
@@ -56,7 +68,14 @@ def write_study(workdir, trials, facts=None, **study):
     return workdir
 
 
-def _write_trial(folder, name, seed, outcome, variant):
+def _write_try(folder, outcome):
+    folder.mkdir(parents=True)
+    ok = {"status": "ok", "validation_accuracy": outcome, "validation_loss": 1.0}
+    row = {"status": outcome} if isinstance(outcome, str) else ok
+    (folder / "result.json").write_text(json.dumps(row))
+
+
+def _write_trial(folder, name, seed, outcome, variant, data, curves):
     folder.mkdir(parents=True)
     row = {"variant": name, "seed": seed, "params": variant["params"], "macs": variant["macs"]}
     if isinstance(outcome, str):
@@ -70,16 +89,6 @@ def _write_trial(folder, name, seed, outcome, variant):
         row |= {f"test_{key}": float(np.mean(outcome[key], dtype=float)) for key in measured}
         row |= {"status": "ok", "test_examples": len(outcome["accuracy"]), "hardware": "CPU"}
         row |= {"compile_seconds": 1.0, "train_seconds": 2.0, "images_per_second": 500.0}
-    curves = (
-        {
-            "step": 10 * epoch,
-            "epoch": epoch,
-            "train_accuracy": 1 - 0.5 / epoch,
-            "train_loss": 1 / epoch,
-        }
-        for epoch in (1, 2, 3)
-    )
-    data = {"name": "pets", "fingerprint": "0", "image_shape": [8, 8, 1], "class_names": CLASSES}
     record = {
         "format_version": 1,
         "config": variant["config"],

@@ -1,0 +1,30 @@
+"""The settings in which the variants differ, and those that they share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cnnlab.study.findings import Findings
+from cnnlab.study.report.blocks import Block, Folded, Listing
+from cnnlab.study.tables import NOTHING, Table
+
+ABSENT = object()
+
+
+def settings(findings: Findings) -> Iterator[Block]:
+    variants = findings.study.variants
+    configs = [variant.config for variant in variants.values()]
+    keys = dict.fromkeys(key for config in configs for key in config)
+    values = {key: [config.get(key, ABSENT) for config in configs] for key in keys}
+    shared = {key: row[0] for key, row in values.items() if row.count(row[0]) == len(row)}
+    if rows := [[key, *map(_text, row)] for key, row in values.items() if key not in shared]:
+        headings = ["key", *variants]
+        if len(rows) < len(variants):  # a page has more room downwards
+            headings, *rows = map(list, zip(["variant", *variants], *rows, strict=True))
+        yield Listing(("settings",), Table(headings, rows, "Only the keys that differ."))
+    table = Table(["key", "value"], [[key, _text(value)] for key, value in shared.items()])
+    summary = "What all variants share" if len(variants) > 1 else "The config"
+    yield Folded(summary, [Listing(("settings", "shared"), table)])
+
+
+def _text(value: Any) -> str:
+    return NOTHING if value is ABSENT else str(value)

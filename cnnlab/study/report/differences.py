@@ -1,0 +1,69 @@
+"""Each comparison's difference, interval and verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cnnlab.study import tables
+from cnnlab.study.findings import Comparison, Findings, common_caveats
+from cnnlab.study.measures import ACCURACY
+from cnnlab.study.report.blocks import Block, Folded, Listing, Name
+from cnnlab.study.report.forest import forest
+from cnnlab.study.report.lead import MOST_IN_FULL, own_caveats
+from cnnlab.study.report.provenance import conditions
+from cnnlab.study.tables import NOTHING, Table
+
+
+def in_accuracy(findings: Findings) -> Iterator[Block]:
+    comparisons = findings.on(ACCURACY)
+    if any(comparison.difference for comparison in comparisons):
+        yield forest(comparisons, conditions(findings.study))
+        yield _listing(("differences",), comparisons, with_caveats=True)
+
+
+def in_other_measures(findings: Findings) -> Iterator[Block]:
+    others = findings.measures[1:]
+    if not any(name != ACCURACY.name for _, name in findings.estimates):
+        return
+    yield Listing(("measures",), tables.measures_table(findings)._replace(note=_key(findings)))
+    for measure in others:
+        if comparisons := findings.on(measure):
+            counts = Counter(comparison.verdict for comparison in comparisons)
+            tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+            listing = _listing(("differences", measure.name), comparisons, with_caveats=False)
+            is_open = len(comparisons) <= MOST_IN_FULL
+            yield Folded(f"Verdicts on {measure.label}: {tally}", [listing], is_open)
+
+
+def _key(findings: Findings) -> str:
+    meanings = {
+        "loss": "The loss is the plain cross-entropy.",
+        "balanced_accuracy": "Balanced accuracy is the mean of the classes' accuracies.",
+        "shift_consistency": "Shift consistency is the share of predictions that stay the same "
+        "when the image is moved by a pixel.",
+    }
+    used = (meanings[measure.name] for measure in findings.measures if measure.name in meanings)
+    return " ".join(["On the test set, as mean ± standard deviation over the seeds.", *used])
+
+
+def _listing(name: Name, comparisons: list[Comparison], with_caveats: bool) -> Listing:
+    measure, common = comparisons[0].measure, common_caveats(comparisons)
+
+    def line(found: Comparison) -> list[str]:
+        return [
+            found.variant,
+            found.reference,
+            found.verdict,
+            measure.text(found.difference.mean, "+") if found.difference else NOTHING,
+            " to ".join(measure.text(end, "+") for end in found.interval or ()) or NOTHING,
+            " ".join([found.detail, *own_caveats(found, common) * with_caveats]).strip(),
+        ]
+
+    note = f"Test {measure.label}{' in points' * measure.in_percent}, variant minus reference."
+    if common and with_caveats:
+        note += f" In each pair: {' '.join(common)}"
+    headings = ["variant", "reference", "verdict", "difference", "interval", "remarks"]
+    rows = list(map(line, comparisons))
+    if not any(row[-1] for row in rows):
+        headings, *rows = (row[:-1] for row in (headings, *rows))
+    marks = {(row, 2): f"verdict {found.verdict}" for row, found in enumerate(comparisons)}
+    return Listing(name, Table(headings, rows, note), marks=marks)

@@ -1,0 +1,118 @@
+"""What the page opens with: the verdicts on accuracy, and all that qualifies them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cnnlab.plurals import counted
+from cnnlab.study.findings import Comparison, Findings, common_caveats
+from cnnlab.study.measures import ACCURACY
+from cnnlab.study.report.blocks import Block, Folded, Listing
+from cnnlab.study.report.drawing import VERDICT_COLOURS
+from cnnlab.study.stored import Study
+from cnnlab.study.tables import Table
+
+MOST_IN_FULL = 4  # more comparisons than these are grouped by their verdict
+MOST_NAMED = 12  # for one verdict
+MOST_TROUBLE_IN_VIEW = 4
+
+
+class Answer(NamedTuple):
+    comparison: Comparison
+    accuracies: str
+    caveats: tuple[str, ...]  # those that not every pair has
+
+
+class Tally(NamedTuple):
+    """The comparisons that have one verdict."""
+
+    verdict: str
+    total: int
+    by_reference: dict[str, list[Answer]]  # the largest differences
+    unnamed: int
+    detail: str  # if all have the same
+
+
+class Lead(NamedTuple):
+    answers: list[Answer]
+    tallies: list[Tally]  # only if there are too many answers to read
+    common_caveats: list[str]
+    without_comparisons: str
+    trouble: list[Block]
+
+
+def lead(findings: Findings) -> Lead:
+    comparisons = findings.on(ACCURACY) if findings.study.rows else []
+    common = common_caveats(comparisons)
+    answers = [
+        Answer(found, _accuracies(findings, found), own_caveats(found, common))
+        for found in comparisons
+    ]
+    tallies = list(_tallies(answers)) if len(answers) > MOST_IN_FULL else []
+    alone = "" if answers else _without_comparisons(findings)
+    return Lead(answers, tallies, common, alone, list(_trouble(findings.study)))
+
+
+def own_caveats(comparison: Comparison, common: list[str]) -> tuple[str, ...]:
+    return tuple(caveat for caveat in comparison.caveats if caveat not in common)
+
+
+def _accuracies(findings: Findings, found: Comparison) -> str:
+    if not found.interval:  # the two means may then be over different seeds
+        return ""
+    pair = (findings.estimates[name, ACCURACY.name] for name in (found.variant, found.reference))
+    return " against ".join(f"{ACCURACY.text(estimate.mean)}%" for estimate in pair)
+
+
+def _tallies(answers: list[Answer]) -> Iterator[Tally]:
+    def size(answer: Answer) -> float:
+        return abs(answer.comparison.difference.mean) if answer.comparison.difference else 0
+
+    for verdict in VERDICT_COLOURS:
+        if alike := [answer for answer in answers if answer.comparison.verdict == verdict]:
+            named, by_reference = (
+                sorted(alike, key=size, reverse=True)[:MOST_NAMED],
+                defaultdict(list),
+            )
+            for answer in named:
+                by_reference[answer.comparison.reference].append(answer)
+            detail, *others = {answer.comparison.detail for answer in alike}
+            unnamed = len(alike) - len(named)
+            yield Tally(verdict, len(alike), by_reference, unnamed, "" if others else detail)
+
+
+def _without_comparisons(findings: Findings) -> str:
+    study = findings.study
+    if not findings.estimates:
+        return "There is no result: no trial has ended" + (" well." if study.rows else " yet.")
+    if len(study.variants) > 1:
+        return "None of these variants is compared with another, so there is no verdict."
+    (name,) = study.variants
+    estimate = findings.estimates[name, ACCURACY.name]
+    result = f"{name} has a test accuracy of {ACCURACY.text(estimate.mean)}%"
+    if estimate.spread is None:
+        return f"{result}. That is from one seed, so it has no interval."
+    spread = ACCURACY.text(estimate.spread)
+    return f"{result}, as the mean of {estimate.seeds} seeds with a standard deviation of {spread}."
+
+
+def _trouble(study: Study) -> Iterator[Block]:
+    ended = len(study.rows)
+    if waiting := sum(variant.waiting for variant in study.variants.values()):
+        yield (
+            f"The study is unfinished, with {waiting:,} of {counted(ended + waiting, 'trial')} to "
+            "go. Running its command again continues it."
+        )
+    if not (bad := [row for row in study.rows if row["status"] != "ok"]):
+        return
+    seeds = defaultdict(list)
+    for row in bad:
+        seeds[row["variant"], row["status"], row.get("problem", "")].append(str(row["seed"]))
+    rows = [[name, ", ".join(of), *rest] for (name, *rest), of in seeds.items()]
+    counts = Counter(row["status"] for row in bad)
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+    yield Folded(
+        f"{len(bad)} of {counted(ended, 'trial')} went wrong ({tally}). Means leave those out.",
+        [Listing(("trouble",), Table(["variant", "seeds", "status", "problem"], rows))],
+        is_open=len(rows) <= MOST_TROUBLE_IN_VIEW,
+    )

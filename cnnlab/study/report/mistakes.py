@@ -1,0 +1,61 @@
+"""The test images that each variant got most wrong."""
+
+import io
+import statistics
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from cnnlab.pages.html import data_uri
+from cnnlab.study.findings import Findings
+from cnnlab.study.report.blocks import Block, Gallery, Mistake, Note, first_few
+from cnnlab.study.stored import StoredVariant
+
+MOST_MISTAKES = 8
+GALLERIES_IN_VIEW = 4
+LARGEST_SMALL = 64  # pixels a side; smaller pictures are kept exact, and shown as their pixels
+
+
+def worst_mistakes(findings: Findings) -> Iterator[Block]:
+    variants = findings.study.variants.values()
+    galleries = [Gallery(each.name, found) for each in variants if (found := _mistakes(each))]
+    if galleries:
+        yield Note(
+            "Of each seed's worst test images, those with the highest loss over all seeds. Under "
+            "each: its true class, what it was most often taken for, and the mean probability "
+            "that the true class was given. Some may have a wrong label."
+        )
+        yield from first_few(galleries, GALLERIES_IN_VIEW)
+
+
+def _mistakes(variant: StoredVariant) -> list[Mistake]:
+    pictures = {
+        int(example): picture
+        for trial in variant.ok
+        for example, picture in zip(
+            trial.mistakes["examples"], trial.mistakes["pictures"], strict=True
+        )
+    }
+
+    def of_seeds(score: str, example: int) -> np.ndarray:
+        return np.array([trial.scores[score][example] for trial in variant.ok])
+
+    def mistake(example: int) -> Mistake:
+        names, picture = variant.ok[0].record["data"]["class_names"], pictures[example]
+        truth, predictions = of_seeds("true_class", example)[0], of_seeds("prediction", example)
+        taken_for = statistics.mode(predictions[predictions != truth])
+        percent = 100 * np.exp(-of_seeds("loss", example)).mean()
+        probability = f"{percent:.2g}%" if percent >= 0.01 else "<0.01%"
+        is_small = max(picture.shape[:2]) <= LARGEST_SMALL
+        uri = _uri(picture, "png" if is_small else "jpeg")
+        return Mistake(uri, is_small, example, names[truth], names[taken_for], probability)
+
+    worst = sorted(pictures, key=lambda example: -of_seeds("loss", example).mean())
+    return [mistake(example) for example in worst[:MOST_MISTAKES]]
+
+
+def _uri(picture: np.ndarray, kind: str) -> str:
+    content = io.BytesIO()
+    Image.fromarray(picture).save(content, kind)
+    return data_uri(content.getvalue(), kind)
