@@ -47,7 +47,7 @@ def from_trial(net: Predictor) -> Examples:
     labels = stored["labels"]
     earlier = [np.sum(labels[:place] == label) for place, label in enumerate(labels)]
     order = np.argsort(earlier, kind="stable")[: _room(net)]
-    names = [f"test image of {net.class_names[label]}" for label in labels[order]]
+    names = [f"a test image ({net.class_names[label]})" for label in labels[order]]
     return Examples(net.images(stored["images"][order]), names)
 
 

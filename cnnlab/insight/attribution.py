@@ -101,8 +101,8 @@ def _require_named_relus(program: str) -> None:
         re.search(rf"name={name}\b", program) for name in ("relu", _relu_with_rule.__name__)
     )
     if has_plain or not has_named:
-        found = "calls `relu` as a function" if has_plain else "has no such layer"
+        found = "calls relu as a function" if has_plain else "has no such layer"
         raise UserError(
             "Deconvnet and guided backpropagation change the backward pass of each ReLU, which "
-            f'must be a `cnnlab.layers.Activation("relu")` for that. This model {found}.'
+            f'must be a cnnlab.layers.Activation("relu") for that. This model {found}.'
         )

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 Target = int | str | Sequence[int | str] | np.ndarray | None  # classes, by number or by name
 
 PIXELS_PER_BATCH = 2**19
+SLACK = 0.1  # resizing overshoots a little
 ENOUGH_LAYERS = 3  # fewer at one depth are only wrappers around the real ones
 
 
@@ -126,11 +127,14 @@ class Specimen:
         """As float32. One image counts as a batch of one."""
         array = np.asarray(images)
         array = array[None] if array.shape == self.image_shape else array
-        if array.shape[1:] != self.image_shape or not len(array) or array.dtype.kind != "f":
+        fits = array.shape[1:] == self.image_shape and len(array) and array.dtype.kind == "f"
+        if not fits or not -SLACK <= array.min() <= array.max() <= 1 + SLACK:
+            found = f"in the shape {array.shape}"
+            found = f"from {array.min():.3g} to {array.max():.3g}" if fits else found
             raise UserError(
                 f"The images must be floats from 0 to 1 in the shape (N, "
-                f"{', '.join(map(str, self.image_shape))}), not {array.dtype} in the shape "
-                f"{array.shape}. A loaded model's `images()` makes those of files and pixels."
+                f"{', '.join(map(str, self.image_shape))}), not {array.dtype} {found}. "
+                "A loaded model's `images()` makes those of files and pixels."
             )
         return array.astype(np.float32, copy=False)
 

@@ -18,7 +18,8 @@ from cnnlab.insight.receptive_field import AxisField, ReceptiveField
 from cnnlab.insight.specimen import Pipeline, Specimen
 from cnnlab.layers import Activation
 
-STEP = 0.6  # the most that one step adds to a pixel, before the sigmoid
+STEP, DECAY = 0.9, 0.95  # the most that a step adds to a pixel, and what it keeps; before a sigmoid
+FAINT, LOUD = 0.02, 1.5  # noise
 SMOOTHING = 1.5  # the power of the frequency by which the gradient is divided
 COLOUR_SHARE = 0.4  # in photographs the channels mostly move together
 
@@ -49,7 +50,8 @@ def optimized_inputs(
     """(channels, H, W, C): for each channel, an image that excites the unit at its map's centre.
 
     Gradient ascent from faint noise, with a gradient that is smoothed to favour coarse patterns.
-    The layer's own activation function is left out, or a unit that starts silent would stay so.
+    A silent unit has no gradient, so the layer's own `Activation` is left out. One that is silent
+    even so gets loud noise until it fires, and a grey image if it never does.
     """
     chosen, (row, column) = _checked_channels(net, layer, channels), centre(net, layer)
     field = net.layer(layer).receptive_field
@@ -60,15 +62,16 @@ def optimized_inputs(
             maps = run(nn.sigmoid(raw)).activations[layer]
         return maps[np.arange(len(chosen)), row, column, chosen].sum()
 
-    def ascend(run: Pipeline, raw: Array) -> Array:
+    def ascend(run: Pipeline, raw: Array, if_silent: Array) -> Array:
         direction = _smoothed(jax.grad(excitation, argnums=1)(run, raw), coarsest=side / 3)
         largest = jnp.abs(direction).max((1, 2, 3), keepdims=True)
-        return raw + STEP * direction / jnp.where(largest > 0, largest, 1)
+        return jnp.where(largest > 0, DECAY * raw + STEP * direction / largest, if_silent)
 
-    noise = np.random.default_rng(seed).normal(0, 0.02, (len(chosen), *net.image_shape))
-    step, raw = net.compiled(ascend, stock=False), jnp.asarray(noise, jnp.float32)
-    for _ in range(steps):  # not a `scan`, in which the CPU's convolution gradients are very slow
-        raw = step(raw)
+    shape = (len(chosen), *net.image_shape)
+    noise = partial(np.random.default_rng(seed).standard_normal, shape, np.float32)
+    step, raw = net.compiled(ascend, stock=False), jnp.asarray(FAINT * noise())
+    for number in range(steps):  # not a `scan`, in which the CPU's convolution gradients crawl
+        raw = step(raw, LOUD * noise() if number < steps / 2 else np.zeros(shape, np.float32))
     return np.asarray(nn.sigmoid(raw))
 
 

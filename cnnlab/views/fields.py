@@ -15,7 +15,7 @@ from cnnlab.views.sheet import Cell, Picture, Row, by, evenly, sheet
 
 MOST_FIELDS = 6
 UNITS, PATCHES = 6, 6
-BEYOND_THE_IMAGE = 0.92  # a light grey
+BEYOND_THE_IMAGE = (0.82, 0.89, 0.96)  # a pale blue, which no grey image has
 
 
 def receptive_fields(
@@ -67,7 +67,7 @@ def _seen_from(position: tuple[int, int], field: ReceptiveField, image: np.ndarr
     for place, axis, length in zip(position, field, patch.shape, strict=False):
         missing = axis.size - length if axis.size <= axis.pixels else 0
         overhangs.append((missing, 0) if axis.span(place)[0] == 0 else (0, missing))
-    return np.pad(patch, [*overhangs, (0, 0)], constant_values=BEYOND_THE_IMAGE)
+    return np.pad(patch - BEYOND_THE_IMAGE, [*overhangs, (0, 0)]) + BEYOND_THE_IMAGE
 
 
 def _middle_layer(net: Specimen) -> str:

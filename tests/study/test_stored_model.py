@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 
-from cnnlab import Experiment, UserError, models, ops
+from cnnlab import Config, Experiment, UserError, models, ops
 from cnnlab.layers import DOWNSAMPLERS
 from cnnlab.study.experiment import override
 from cnnlab.study.identity import identify
@@ -191,7 +191,7 @@ def test_a_notebooks_model_is_stored_as_source(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", models.names())
 def test_our_models_need_only_their_config(tmp_path, name):
     model = models.create(name, width=0.5, num_classes=7, norm="group")
-    assert load_model(tmp_path, {"config": identify(tiny.config(model=model)).values}) == model
+    assert load_model(tmp_path, {"config": identify(Config(model)).values}) == model
 
 
 def test_our_models_store_no_code(tmp_path):
