@@ -71,7 +71,7 @@ def write_study(workdir, trials, facts=None, **study):
 def _write_try(folder, outcome):
     folder.mkdir(parents=True)
     ok = {"status": "ok", "validation_accuracy": outcome, "validation_loss": 1.0}
-    row = {"status": outcome} if isinstance(outcome, str) else ok
+    row = {"status": outcome, "problem": f"It {outcome}."} if isinstance(outcome, str) else ok
     (folder / "result.json").write_text(json.dumps(row))
 
 

@@ -71,7 +71,7 @@ def _heat_map(findings: Findings, row_factors: str) -> Iterator[Chart]:
     figure.colorbar(mesh, label="test accuracy %", format="{x:g}").outline.set_visible(False)
     for (y, x), mean in np.ndenumerate(means):
         text = NOTHING if np.isnan(mean) else ACCURACY.text(mean)
-        colour = "white" if mesh.norm(mean) > 0.6 else INK
+        colour = "white" if mean - lowest > 0.6 * (highest - lowest) else INK
         axes.text(x + 0.5, y + 0.5, text, color=colour, ha="center", va="center")
     axes.set_xticks(np.arange(len(columns)) + 0.5, column_labels)
     axes.set_yticks(np.arange(len(rows)) + 0.5, row_labels)

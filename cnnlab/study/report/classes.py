@@ -13,8 +13,8 @@ from cnnlab.study.stored import StoredVariant, Study
 from cnnlab.study.tables import NOTHING, Table
 
 MOST_CLASSES = 12  # with more, the page shows only this many
-MATRICES_IN_VIEW = 4
-DARKEST = 9  # of the shades in page.html
+MATRICES_IN_VIEW = 6
+DARKEST = 9  # of the shades in style.css
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def by_class(findings: Findings) -> Iterator[Block]:
     for task in _tasks(findings.study):
         yield from [Heading(task.data)] * bool(task.suffix)
         overall = task.answers().accuracies()
-        tested = np.flatnonzero(np.isfinite(overall))
+        tested = np.flatnonzero(np.isfinite(overall)).tolist()
         by_variant = np.array([task.answers(variant).accuracies() for variant in task.variants])
         note = "Percent of each class's test images that were right, over the seeds that were ok."
         if len(tested) > MOST_CLASSES:
@@ -47,11 +47,11 @@ def by_class(findings: Findings) -> Iterator[Block]:
                 f" These are the {MOST_CLASSES} hardest of {len(tested):,} classes; the median "
                 f"class has {np.nanmedian(overall):.1f}%. The report's folder has them all."
             )
-            tested = np.argsort(overall, kind="stable")[:MOST_CLASSES]
+            tested = np.argsort(overall, kind="stable")[:MOST_CLASSES].tolist()
         shown = by_variant[:, tested]
         rows = [[v.name, *map(_tenths, row)] for v, row in zip(task.variants, shown, strict=True)]
-        shades = (shown - np.nanmin(shown)) / (np.nanmax(shown) - np.nanmin(shown) or 1)
-        marks = {(y, x + 1): _shade("right", shade) for (y, x), shade in np.ndenumerate(shades)}
+        shades = (np.nanmax(shown) - shown) / (np.nanmax(shown) - np.nanmin(shown) or 1)
+        marks = {(y, x + 1): _shade("wrong", shade) for (y, x), shade in np.ndenumerate(shades)}
         table = Table(["variant", *(task.class_names[index] for index in tested)], rows, note)
         yield Listing(("classes", *task.suffix), table, marks=marks)
 
@@ -62,7 +62,7 @@ def confusion(findings: Findings) -> Iterator[Block]:
         shown = list(range(len(task.class_names)))
         note = (
             "Each row is a true class and each column a prediction, in percent of the row's test "
-            "images, over the seeds that were ok."
+            "images, over the seeds that were ok. A dot is less than 1%."
         )
         if task.is_large:
             if not (pairs := task.answers().most_confused()):
@@ -90,7 +90,7 @@ def _tasks(study: Study) -> list[Task]:
     ]
 
 
-def _every_class(task: Task, tested: np.ndarray, by_variant: np.ndarray, note: str) -> Listing:
+def _every_class(task: Task, tested: list[int], by_variant: np.ndarray, note: str) -> Listing:
     rows = [[task.class_names[index], *map(_tenths, by_variant[:, index])] for index in tested]
     table = Table(["class", *(variant.name for variant in task.variants)], rows, note)
     return Listing(("classes", "all", *task.suffix), table, is_on_page=False)
@@ -114,7 +114,7 @@ def _matrix(task: Task, variant: StoredVariant, shown: list[int]) -> Listing:
         for (y, x), share in np.ndenumerate(shares / 100)
         if share > 0
     }
-    table = Table(["% of the true class", *columns], rows)
+    table = Table(["true class", *columns], rows)
     return Listing(("confusion", variant.name), table, variant.name, marks, is_matrix=True)
 
 
@@ -129,4 +129,4 @@ def _tenths(percent: float) -> str:
 def _whole(percent: float) -> str:
     if np.isnan(percent):
         return NOTHING
-    return f"{percent:.0f}" if percent >= 1 else "<1" if percent else ""
+    return f"{percent:.0f}" if percent >= 1 else "·" if percent else ""

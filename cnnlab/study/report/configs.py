@@ -5,6 +5,7 @@ from typing import Any
 
 from cnnlab.study.findings import Findings
 from cnnlab.study.report.blocks import Block, Folded, Listing
+from cnnlab.study.stored import Study
 from cnnlab.study.tables import NOTHING, Table
 
 ABSENT = object()
@@ -12,7 +13,7 @@ ABSENT = object()
 
 def settings(findings: Findings) -> Iterator[Block]:
     variants = findings.study.variants
-    configs = [variant.config for variant in variants.values()]
+    configs = _configs(findings.study)
     keys = dict.fromkeys(key for config in configs for key in config)
     values = {key: [config.get(key, ABSENT) for config in configs] for key in keys}
     shared = {key: row[0] for key, row in values.items() if row.count(row[0]) == len(row)}
@@ -24,6 +25,20 @@ def settings(findings: Findings) -> Iterator[Block]:
     table = Table(["key", "value"], [[key, _text(value)] for key, value in shared.items()])
     summary = "What all variants share" if len(variants) > 1 else "The config"
     yield Folded(summary, [Listing(("settings", "shared"), table)])
+
+
+def _configs(study: Study) -> list[dict[str, Any]]:
+    """With the data's name, which a config knows by its fingerprint alone."""
+    variants = study.variants.values()
+    names = {
+        each.config["dataset"]: f"{each.trials[0].record['data']['name']}, {each.config['dataset']}"
+        for each in variants
+        if each.trials
+    }
+    return [
+        each.config | {"dataset": names.get(each.config["dataset"], each.config["dataset"])}
+        for each in variants
+    ]
 
 
 def _text(value: Any) -> str:

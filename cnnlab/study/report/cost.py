@@ -1,6 +1,7 @@
 """Accuracy against parameters, MACs and speed."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -81,12 +82,13 @@ def _scale(axes: Axes, noun: str, values: np.ndarray) -> None:
         axes.set_xscale("log")
         drawing.plain_log_ticks(axes.xaxis)
     else:
+        axes.set_xlim(0, 1.1 * np.nanmax(values))  # from zero, or noise would look like a gap
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _name_points(
-    axes: Axes, labels: list[str], looks: list[dict[str, str]], means: np.ndarray, gap: float
+    axes: Axes, labels: list[str], looks: list[dict[str, Any]], means: np.ndarray, gap: float
 ) -> None:
     """To the right of `axes`, at least `gap` of its height apart."""
     low, high = axes.get_ylim()

@@ -15,8 +15,15 @@ MEASURES = (ACCURACY, Measure("loss"))
 
 
 def learning_curves(findings: Findings) -> Iterator[Block]:
-    kinds = itertools.product(groups(findings.study), SPLITS, MEASURES)
-    if charts := [found for kind in kinds if (found := _chart(findings.study, *kind))]:
+    study = findings.study
+    kinds = {kind: _lines(study, *kind) for kind in itertools.product(SPLITS, MEASURES)}
+    charts = [
+        _chart(group, split, measure, lines)
+        for group in groups(study)
+        for (split, measure), lines in kinds.items()
+        if any(lines[name].points > 1 for name in lines.keys() & group.variants)
+    ]
+    if charts:
         yield Note(
             "Each line is the mean of the seeds that were ok, and its band spans them. Training "
             "values are means over an epoch's steps, with any augmentation and dropout."
@@ -24,18 +31,18 @@ def learning_curves(findings: Findings) -> Iterator[Block]:
         yield from first_few(charts, CHARTS_IN_VIEW)
 
 
-def _chart(study: Study, group: Group, split: str, measure: Measure) -> Chart | None:
-    column = f"{split}_{measure.name}"
-    lines = {
-        name: line
-        for name in group.variants
-        if (line := _line(study.variants[name], column, measure.scale)).points
-    }
-    if not any(line.points > 1 for line in lines.values()):
-        return None
+def _chart(group: Group, split: str, measure: Measure, lines: dict[str, Line]) -> Chart:
     title = f"{SPLITS[split]} {measure.heading}"
     figure, _ = line_figure(group, lines, "epoch", title, may_be_log=not measure.in_percent)
-    return chart(figure, ("curves", column, *group.suffix), f"{title} by epoch")
+    return chart(figure, ("curves", f"{split}_{measure.name}", *group.suffix), f"{title} by epoch")
+
+
+def _lines(study: Study, split: str, measure: Measure) -> dict[str, Line]:
+    return {
+        name: line
+        for name, variant in study.variants.items()
+        if (line := _line(variant, f"{split}_{measure.name}", measure.scale)).points
+    }
 
 
 def _line(variant: StoredVariant, column: str, scale: int) -> Line:

@@ -15,9 +15,13 @@ from cnnlab.study.tables import NOTHING, Table
 
 def in_accuracy(findings: Findings) -> Iterator[Block]:
     comparisons = findings.on(ACCURACY)
-    if any(comparison.difference for comparison in comparisons):
-        yield forest(comparisons, conditions(findings.study))
-        yield _listing(("differences",), comparisons, with_caveats=True)
+    if not any(comparison.difference for comparison in comparisons):
+        return
+    yield forest(comparisons, conditions(findings.study))
+    yield Folded("As a table", [_listing(("differences",), comparisons, with_details=False)])
+    if (remarks := _remarks(comparisons)).rows:
+        is_in_lead = len(comparisons) <= MOST_IN_FULL
+        yield Listing(("remarks",), remarks, is_on_page=not is_in_lead)
 
 
 def in_other_measures(findings: Findings) -> Iterator[Block]:
@@ -29,7 +33,7 @@ def in_other_measures(findings: Findings) -> Iterator[Block]:
         if comparisons := findings.on(measure):
             counts = Counter(comparison.verdict for comparison in comparisons)
             tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-            listing = _listing(("differences", measure.name), comparisons, with_caveats=False)
+            listing = _listing(("differences", measure.name), comparisons, with_details=True)
             is_open = len(comparisons) <= MOST_IN_FULL
             yield Folded(f"Verdicts on {measure.label}: {tally}", [listing], is_open)
 
@@ -45,8 +49,9 @@ def _key(findings: Findings) -> str:
     return " ".join(["On the test set, as mean ± standard deviation over the seeds.", *used])
 
 
-def _listing(name: Name, comparisons: list[Comparison], with_caveats: bool) -> Listing:
-    measure, common = comparisons[0].measure, common_caveats(comparisons)
+def _listing(name: Name, comparisons: list[Comparison], with_details: bool) -> Listing:
+    measure = comparisons[0].measure
+    with_details &= any(found.detail for found in comparisons)
 
     def line(found: Comparison) -> list[str]:
         return [
@@ -55,15 +60,22 @@ def _listing(name: Name, comparisons: list[Comparison], with_caveats: bool) -> L
             found.verdict,
             measure.text(found.difference.mean, "+") if found.difference else NOTHING,
             " to ".join(measure.text(end, "+") for end in found.interval or ()) or NOTHING,
-            " ".join([found.detail, *own_caveats(found, common) * with_caveats]).strip(),
+            *[found.detail] * with_details,
         ]
 
-    note = f"Test {measure.label}{' in points' * measure.in_percent}, variant minus reference."
-    if common and with_caveats:
-        note += f" In each pair: {' '.join(common)}"
-    headings = ["variant", "reference", "verdict", "difference", "interval", "remarks"]
-    rows = list(map(line, comparisons))
-    if not any(row[-1] for row in rows):
-        headings, *rows = (row[:-1] for row in (headings, *rows))
+    headings = ["variant", "reference", "verdict", "difference", "interval"]
+    note = f"Variant minus reference in {measure.label}{', in points' * measure.in_percent}."
+    table = Table(headings + ["remarks"] * with_details, list(map(line, comparisons)), note)
     marks = {(row, 2): f"verdict {found.verdict}" for row, found in enumerate(comparisons)}
-    return Listing(name, Table(headings, rows, note), marks=marks)
+    return Listing(name, table, marks=marks)
+
+
+def _remarks(comparisons: list[Comparison]) -> Table:
+    common = common_caveats(comparisons)
+    rows = [
+        [found.variant, found.reference, text]
+        for found in comparisons
+        if (text := " ".join([found.detail, *own_caveats(found, common)]).strip())
+    ]
+    note = f"In each pair: {' '.join(common)}" if common else ""
+    return Table(["variant", "reference", "remarks, and what else differs"], rows, note)

@@ -1,6 +1,7 @@
 """What the report's figures share: colours, labels, scales, and being saved."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -28,10 +29,10 @@ VERDICT_COLOURS = {
 COLOURS = ("#30353b", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7040b0")
 MARKERS = "os^DvPX"
 LONGEST_LABEL = 64
-WIDE_RANGE = 20  # values whose ratio is larger get a logarithmic axis
+WIDE_RANGE = 10  # values whose ratio is larger get a logarithmic axis
 
 
-def look(place: int) -> dict[str, str]:
+def look(place: int) -> dict[str, Any]:
     """A colour and a marker. The lists' lengths share no factor, so a pair is slow to recur."""
     return {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
 
@@ -56,7 +57,8 @@ def is_wide_range(values: np.ndarray) -> bool:
 def plain_log_ticks(axis: Axis) -> None:
     """Matplotlib's own are formulas, which are turned off so that names stay text."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=7))
+    in_a_decade = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=in_a_decade, numticks=7))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
 

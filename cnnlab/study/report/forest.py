@@ -2,6 +2,7 @@
 
 import textwrap
 from functools import partial
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,11 +16,12 @@ from cnnlab.study.report.blocks import Chart
 from cnnlab.study.report.drawing import FAINT, INK, MUTED, VERDICT_COLOURS, chart, inches, label
 
 # In inches. Like a table, this figure is laid out by its columns' widths.
-ROW, PLOT, GAP, BELOW, FOOT_LINE = 0.27, 3.6, 0.15, 0.85, 0.15
+LEAST_ROW, MOST_ROW, ROOM_FOR_ROWS = 0.27, 0.42, 2.5
+PLOT, GAP, BELOW, FOOT_LINE = 3.6, 0.15, 0.85, 0.15
 FOOT_LETTERS_AN_INCH = 15
 MARGIN_COLOUR = "#dcebf8"
-MEAN = {"marker": "D", "markersize": 4.5, "linestyle": ""}
-SEED = {"marker": "o", "markersize": 3, "linestyle": "", "alpha": 0.5, "markeredgewidth": 0}
+MEAN: dict[str, Any] = {"marker": "D", "markersize": 4.5, "linestyle": ""}
+SEED: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linestyle": "", "alpha": 0.5, "mew": 0}
 SEEDS_DROP = 0.24  # of a row, so that the seeds do not hide the interval
 
 
@@ -38,10 +40,12 @@ def forest(comparisons: list[Comparison], conditions: str) -> Chart:
     width = numbers_at + inches(found.numbers for found in comparisons) + GAP
     foot = textwrap.wrap(conditions, int(FOOT_LETTERS_AN_INCH * width))
     bottom = BELOW + FOOT_LINE * len(foot)
-    height = bottom + ROW * len(rows) + GAP / 2
+    tall = len(rows) * min(max(ROOM_FOR_ROWS / len(rows), LEAST_ROW), MOST_ROW)
+    height = bottom + tall + GAP / 2
 
-    figure = Figure(figsize=(width, height), layout="none")
-    axes = figure.add_axes((left / width, bottom / height, PLOT / width, ROW * len(rows) / height))
+    figure = Figure(figsize=(width, height))
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((left / width, bottom / height, PLOT / width, tall / height))
     inches_by_row = blended_transform_factory(figure.dpi_scale_trans, axes.transData)
     write = partial(figure.text, transform=inches_by_row, va="center", color=INK)
     for y, row in enumerate(rows):

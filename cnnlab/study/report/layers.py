@@ -54,10 +54,10 @@ def _profile(variant: StoredVariant, measure: Measure) -> Profile:
 
 
 def _chart(group: Group, measure: Measure, profiles: dict[str, Profile]) -> Chart:
-    shown = {name: profiles[name] for name in group.variants if name in profiles}
-    lines = {name: line for name, (_, line) in shown.items()}
-    figure, axes = line_figure(group, lines, "layer, counted from the input", measure.label, True)
-    first, *others = (layers for layers, _ in shown.values())
+    lines = {name: line for name, (_, line) in profiles.items()}
+    x_label = "layer, counted from the input"
+    figure, axes = line_figure(group, lines, x_label, measure.label, may_be_log=True)
+    first, *others = (profiles[name][0] for name in group.variants if name in profiles)
     names = list(map(label, first))
     fit = len(names) <= MOST_NAMED and inches(names) <= WIDEST_NAME
     if fit and all(layers == first for layers in others):

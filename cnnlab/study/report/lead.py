@@ -9,7 +9,7 @@ from cnnlab.study.findings import Comparison, Findings, common_caveats
 from cnnlab.study.measures import ACCURACY
 from cnnlab.study.report.blocks import Block, Folded, Listing
 from cnnlab.study.report.drawing import VERDICT_COLOURS
-from cnnlab.study.stored import Study
+from cnnlab.study.stored import StoredVariant, Study
 from cnnlab.study.tables import Table
 
 MOST_IN_FULL = 4  # more comparisons than these are grouped by their verdict
@@ -103,16 +103,25 @@ def _trouble(study: Study) -> Iterator[Block]:
             f"The study is unfinished, with {waiting:,} of {counted(ended + waiting, 'trial')} to "
             "go. Running its command again continues it."
         )
-    if not (bad := [row for row in study.rows if row["status"] != "ok"]):
-        return
-    seeds = defaultdict(list)
-    for row in bad:
-        seeds[row["variant"], row["status"], row.get("problem", "")].append(str(row["seed"]))
-    rows = [[name, ", ".join(of), *rest] for (name, *rest), of in seeds.items()]
-    counts = Counter(row["status"] for row in bad)
-    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-    yield Folded(
-        f"{len(bad)} of {counted(ended, 'trial')} went wrong ({tally}). Means leave those out.",
-        [Listing(("trouble",), Table(["variant", "seeds", "status", "problem"], rows))],
-        is_open=len(rows) <= MOST_TROUBLE_IN_VIEW,
-    )
+    if rows := [row for variant in study.variants.values() for row in _problems(variant)]:
+        counts = Counter(row["status"] for row in study.rows if row["status"] != "ok")
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        summary = f"Of {counted(ended, 'trial')}, {tally}. No mean includes such a trial."
+        yield Folded(
+            summary if counts else "A search for a learning rate failed.",
+            [Listing(("trouble",), Table(["variant", "at", "status", "problem"], rows))],
+            is_open=len(rows) <= MOST_TROUBLE_IN_VIEW,
+        )
+
+
+def _problems(variant: StoredVariant) -> Iterator[list[str]]:
+    """A rate that diverges is no trouble: the search is there to find such rates."""
+    places = defaultdict(list)
+    for rate, row in variant.search.items():
+        if row["status"] == "failed":
+            places["rate", row["status"], row["problem"]].append(f"{rate:g}")
+    for trial in variant.trials:
+        if not trial.is_ok:
+            places["seed", trial.row["status"], trial.row["problem"]].append(str(trial.row["seed"]))
+    for (noun, status, problem), at in places.items():
+        yield [variant.name, f"{noun}{'s' * (len(at) > 1)} {', '.join(at)}", status, problem]

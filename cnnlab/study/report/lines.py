@@ -76,7 +76,7 @@ def groups(study: Study) -> list[Group]:
 def line_figure(
     group: Group, lines: Mapping[str, Line], x_label: str, y_label: str, may_be_log: bool = False
 ) -> tuple[Figure, Axes]:
-    """Of those of the group that are in `lines`."""
+    """`lines` may have the other groups' too, so that all get the same kind of axis."""
     labels = [drawing.label(name) for name in group.variants if name in lines]
     entry = drawing.inches(labels) + LEGEND_KEY
     rows = math.ceil(len(labels) / max(1, int(WIDTH / entry)))
@@ -84,14 +84,13 @@ def line_figure(
     axes = figure.add_subplot(xlabel=x_label, ylabel=drawing.label(y_label))
     for place, name in enumerate(group.variants):
         if name in lines:
-            _draw(axes, lines[name], drawing.look(place))
+            _draw(axes, lines[name], place)
     axes.grid(axis="y", color=drawing.FAINT)
     axes.set_axisbelow(True)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:g}")
-    values = [lines[name].mean for name in group.variants if name in lines]
-    if may_be_log and drawing.is_wide_range(np.concatenate(values)):
+    if may_be_log and drawing.is_wide_range(np.concatenate([line.mean for line in lines.values()])):
         axes.set_yscale("log")
         drawing.plain_log_ticks(axes.yaxis)
     legend = figure.legend(
@@ -107,8 +106,9 @@ def line_figure(
     return figure, axes
 
 
-def _draw(axes: Axes, line: Line, look: dict[str, str]) -> None:
-    every = 1 if len(line.x) <= MOST_MARKED else len(line.x) // 6
+def _draw(axes: Axes, line: Line, place: int) -> None:
+    look, step = drawing.look(place), len(line.x) // 5
+    every = 1 if len(line.x) <= MOST_MARKED else (place % step, step)  # staggered, to stay apart
     axes.plot(line.x, line.mean, linewidth=1.3, markersize=3.5, markevery=every, **look)
     if (line.high > line.low).any():
         axes.fill_between(line.x, line.low, line.high, color=look["color"], alpha=0.14, linewidth=0)

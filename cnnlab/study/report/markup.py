@@ -7,7 +7,7 @@ from cnnlab.study.tables import NOTHING, Table
 
 Column = Literal["number", "word", "prose"]
 
-NUMBER = re.compile(r"[<+-]?\d[-+\d.,e%* ±]*(?: to \S+| M)?")
+NUMBER = re.compile(r"[+-]?\d[-+\d.,e%* ±]*(?: to \S+| M)?|·")
 LONGEST_WORD = 32  # a column with longer cells is wrapped
 
 MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -26,6 +26,7 @@ LATEX_SPECIALS = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "·": r"$\cdot$",
     }
 )
 

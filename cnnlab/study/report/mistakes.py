@@ -22,7 +22,7 @@ def worst_mistakes(findings: Findings) -> Iterator[Block]:
     galleries = [Gallery(each.name, found) for each in variants if (found := _mistakes(each))]
     if galleries:
         yield Note(
-            "Of each seed's worst test images, those with the highest loss over all seeds. Under "
+            "Of each seed's worst test images, those that all seeds together got most wrong. Under "
             "each: its true class, what it was most often taken for, and the mean probability "
             "that the true class was given. Some may have a wrong label."
         )
@@ -41,18 +41,19 @@ def _mistakes(variant: StoredVariant) -> list[Mistake]:
     def of_seeds(score: str, example: int) -> np.ndarray:
         return np.array([trial.scores[score][example] for trial in variant.ok])
 
+    def chance(example: int) -> float:
+        return float(np.exp(-of_seeds("loss", example)).mean())
+
     def mistake(example: int) -> Mistake:
         names, picture = variant.ok[0].record["data"]["class_names"], pictures[example]
         truth, predictions = of_seeds("true_class", example)[0], of_seeds("prediction", example)
         taken_for = statistics.mode(predictions[predictions != truth])
-        percent = 100 * np.exp(-of_seeds("loss", example)).mean()
-        probability = f"{percent:.2g}%" if percent >= 0.01 else "<0.01%"
+        probability = f"{100 * chance(example):.2g}%" if chance(example) >= 1e-4 else "<0.01%"
         is_small = max(picture.shape[:2]) <= LARGEST_SMALL
         uri = _uri(picture, "png" if is_small else "jpeg")
         return Mistake(uri, is_small, example, names[truth], names[taken_for], probability)
 
-    worst = sorted(pictures, key=lambda example: -of_seeds("loss", example).mean())
-    return [mistake(example) for example in worst[:MOST_MISTAKES]]
+    return [mistake(example) for example in sorted(pictures, key=chance)[:MOST_MISTAKES]]
 
 
 def _uri(picture: np.ndarray, kind: str) -> str:

@@ -41,12 +41,11 @@ def method(findings: Findings) -> Iterator[Block]:
     looks = " and ".join(map(str, study.looks))
     yield (
         "A difference is paired by seed, and by image where both variants have the same test set. "
-        f"Its interval is wider, so that the chance of any false verdict on a measure stays within "
-        f"{ERROR_RATE:.0%}. That chance is shared among the study's "
-        f"{counted(len(study.comparisons), 'comparison')}, for each measure on its own, and among "
-        f"the numbers of seeds at which its verdicts could be seen, so far {looks}. The first of "
-        f"those looks gets {FIRST_LOOKS_SHARE:.0%} of it and later ones the rest, so adding seeds "
-        "until a verdict appears is safe."
+        "Its interval has a stricter level, so that the chance of any false verdict on a measure "
+        f"stays within {ERROR_RATE:.0%}. For each measure, that chance is shared among the study's "
+        f"{counted(len(study.comparisons), 'comparison')} and among its looks at them, which so "
+        f"far are at {looks} seeds. The first look gets {FIRST_LOOKS_SHARE:.0%} of it and later "
+        "ones the rest, so adding seeds until a verdict appears is safe."
     )
     yield (
         "A variant is better or worse (higher or lower, in a metric of the experiment's own) if "
