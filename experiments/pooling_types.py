@@ -16,7 +16,7 @@ experiment = Experiment(
         "pool": {kind: {"model.downsample": kind} for kind in KINDS},
     },
     presets={
-        "quick": quick({"model.convs": 1, "model.channels": 16, "epochs": 3}),
+        "quick": quick({"model.convs": 1, "model.channels": 16, "epochs": 1.5}, seeds=5),
         "standard": standard({"model.stages": 3, "model.channels": 64}),
     },
 )

@@ -1,5 +1,6 @@
 """What a study's trials support: an estimate for each variant and a verdict on each comparison."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -126,7 +127,7 @@ def _advice(seeds: int | None, growth: float) -> str:
         return f"It would take more than {statistics.MOST_SEEDS:,} seeds."
     if growth == np.inf:
         return "No difference shows, and only a margin could make that a verdict."
-    larger = f"a test set over {growth:,.1f} times as large"
+    larger = f"a test set at least {math.ceil(10 * growth) / 10:,g} times as large"
     return f"At this size no number of seeds would resolve it, only {larger}."
 
 

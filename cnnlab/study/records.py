@@ -13,8 +13,8 @@ from cnnlab.training import devices
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
-def study_record(plan: Plan, before: dict[str, Any], seeds_done: int) -> dict[str, Any]:
-    """The plan, on top of what earlier commands stored. They finished up to `seeds_done` seeds."""
+def study_record(plan: Plan, before: dict[str, Any], done: dict[str, int]) -> dict[str, Any]:
+    """The plan, on top of what earlier commands stored. `done` counts each variant's trials."""
     experiment, command = plan.experiment, plan.request.command(plan.seeds)
     variants = before.get("variants", {}) | {
         name: {
@@ -26,6 +26,7 @@ def study_record(plan: Plan, before: dict[str, Any], seeds_done: int) -> dict[st
         }
         for name, variant in plan.variants.items()
     }
+    least_done = min(done.get(name, 0) for name in plan.variants)
     in_order = dict.fromkeys(name for name in (*experiment.variants, *variants) if name in variants)
     return {
         "format_version": FORMAT_VERSION,
@@ -36,7 +37,7 @@ def study_record(plan: Plan, before: dict[str, Any], seeds_done: int) -> dict[st
         "commands": list(dict.fromkeys([*before.get("commands", ()), command])),
         "comparisons": experiment.pairs,
         "margins": experiment.margins,
-        "looks": looks(before.get("looks", []), seeds_done, plan.seeds),
+        "looks": looks(before.get("looks", []), plan.seeds, least_done, max([0, *done.values()])),
         "factors": {name: list(levels) for name, levels in experiment.factors.items()},
         "published": experiment.published and asdict(experiment.published),
         "default_dtype": before.get("default_dtype"),  # the first trial's hardware decides it
@@ -45,14 +46,14 @@ def study_record(plan: Plan, before: dict[str, Any], seeds_done: int) -> dict[st
     }
 
 
-def looks(before: list[int], seeds_done: int, seeds: int) -> list[int]:
+def looks(before: list[int], seeds: int, least_done: int, most_done: int) -> list[int]:
     """The numbers of seeds at which the user could have seen a verdict and stopped.
 
     Who cuts a study short and then settles for fewer seeds may have watched every one of them.
     """
-    if any(count > max(seeds_done, seeds) for count in before):
-        before = list(range(seeds_done + 1))
-    return sorted({count for count in (*before, max(seeds, seeds_done)) if count > 1})
+    if any(count > max(most_done, seeds) for count in before):
+        before = list(range(most_done + 1))
+    return sorted({count for count in (*before, max(seeds, least_done)) if count > 1})
 
 
 def trial_record(plan: Plan, job: Job, default_dtype: str) -> dict[str, Any]:

@@ -76,9 +76,8 @@ class Workdir:
             self.check()  # another launcher may have been here since the folder was chosen
             before = self._study()
             variants = read_study(self.path).variants if before else {}
-            done = [len(variants[name].trials) for name in self.plan.variants if name in variants]
-            record = records.study_record(self.plan, before, min(done, default=0))
-            write_json(self.path / STUDY_FILE, record)
+            done = {name: len(variant.trials) for name, variant in variants.items()}
+            write_json(self.path / STUDY_FILE, records.study_record(self.plan, before, done))
 
     @contextmanager
     def claim(self, job: Job, wait: bool) -> Iterator[bool]:

@@ -52,7 +52,9 @@ def command(tmp_path):
 def launch(command):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen([sys.executable, ROOT / "launch.py", *command[1:]], env=environment, **pipes)
+    return subprocess.Popen(
+        [sys.executable, ROOT / "launch.py", *command[1:]], env=environment, **pipes
+    )
 
 
 def cut_short(path):
@@ -61,7 +63,10 @@ def cut_short(path):
 
 @pytest.mark.parametrize(
     "name",
-    ["results.csv", *(f"b/seed_0/{n}" for n in ("result.json", "test_scores.npz", "metrics.jsonl"))],
+    [
+        "results.csv",
+        *(f"b/seed_0/{n}" for n in ("result.json", "test_scores.npz", "metrics.jsonl")),
+    ],
 )
 def test_damaged_results_are_mended_without_training(study, whole, name, monkeypatch, caplog):
     cut_short(study / name)
@@ -98,7 +103,9 @@ def test_a_report_names_damaged_results(study):
         cnnlab.report(study)
 
 
-@pytest.mark.parametrize("number, words", [(errno.ENOSPC, "No space left"), (errno.EROFS, "Read-only")])
+@pytest.mark.parametrize(
+    "number, words", [(errno.ENOSPC, "No space left"), (errno.EROFS, "Read-only")]
+)
 def test_a_disk_that_takes_nothing_more_loses_nothing(
     study, whole, command, number, words, monkeypatch, capsys
 ):
@@ -141,14 +148,18 @@ def test_two_launchers_share_the_trials(command, tmp_path):
     launchers = [launch([*command, "--seeds=6"]) for _ in range(2)]
     printed = [launcher.communicate(timeout=120)[0] for launcher in launchers]
     assert [launcher.returncode for launcher in launchers] == [0, 0], printed
-    started = [line.split("] ")[1] for text in printed for line in text.splitlines() if "starting" in line]
+    started = [
+        line.split("] ")[1] for text in printed for line in text.splitlines() if "starting" in line
+    ]
     assert len(started) == len(set(started)) == 12
     assert all(text.count("6 ok") == 2 for text in printed)
     tiny.run(tmp_path / "pair.py", seeds=6, workdir=tmp_path / "alone")
     assert tiny.contents(tmp_path / "study") == tiny.contents(tmp_path / "alone")
 
 
-def test_a_taken_trial_is_left_for_last_and_taken_over_when_its_holder_goes(tmp_path, whole, capsys):
+def test_a_taken_trial_is_left_for_last_and_taken_over_when_its_holder_goes(
+    tmp_path, whole, capsys
+):
     taken = threading.Event()
 
     def hold_until_the_other_is_done():

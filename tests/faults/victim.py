@@ -1,4 +1,4 @@
-"""A script that runs a small study, and is killed on the way: victim.py WORKDIR [MOMENT COUNT DELAY]
+"""A script that runs a small study and is killed: victim.py WORKDIR [MOMENT COUNT DELAY]
 
 The moments: the COUNTth training step; DELAY seconds into the COUNTth asynchronous save; the
 COUNTth change to the workdir, such as a file being opened, renamed or removed.
@@ -22,7 +22,10 @@ EXPERIMENT = Experiment(
     tiny.config(model=tiny.PlainFlax(), augment=("flip", "shift"), validation_fraction=0.17),
     {
         "noisy": {"optimizer": optax.chain(optax.add_noise(1e-4, 0.5, key=0), optax.sgd(0.1, 0.9))},
-        "searched": {"optimizer": Optimizer("sgd", (0.1, 1e38), weight_decay=0.1), "model": tiny.Linear()},
+        "searched": {
+            "optimizer": Optimizer("sgd", (0.1, 1e38), weight_decay=0.1),
+            "model": tiny.Linear(),
+        },
     },
     seeds=2,
 )

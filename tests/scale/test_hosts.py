@@ -28,7 +28,12 @@ def start_hosts(tmp_path):
         shared |= {"PYTHONPATH": str(ROOT), "JAX_NUM_CPU_DEVICES": "2"}
         shared |= {"JAX_COORDINATOR_BIND_ADDRESS": address}
         for index, own in enumerate([first, second]):
-            command = [sys.executable, ROOT / "launch.py", f"--experiment={EXPERIMENT}", "--noreport"]
+            command = [
+                sys.executable,
+                ROOT / "launch.py",
+                f"--experiment={EXPERIMENT}",
+                "--noreport",
+            ]
             command += [f"--workdir={tmp_path / str(index)}", *flags * index]
             command += [f"--coordinator={address}", "--hosts=2", f"--host_index={index}"]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -48,7 +53,10 @@ def finish(hosts, status=0):
 
 
 def stopping(step, number):
-    return {"STOP_AT": str(step), "STOP_WITH": "0"}, {"STOP_AT": str(step), "STOP_WITH": str(number)}
+    return {"STOP_AT": str(step), "STOP_WITH": "0"}, {
+        "STOP_AT": str(step),
+        "STOP_WITH": str(number),
+    }
 
 
 def test_two_hosts_equal_one_process_through_a_kill_and_a_sigterm(start_hosts, tmp_path):

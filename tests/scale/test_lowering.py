@@ -27,11 +27,19 @@ def lowered(model, size, **changes):
     data = select(from_arrays(**tiny.arrays(train=6, test=3, size=4)), image_size=size)
     recipe = {"dtype": "bfloat16", "augment": ("flip", "shift", "cutmix"), **changes}
     config = tiny.config(model=model, dataset=data, **recipe)
-    feed = Resident.place(data, preprocessing.fit("standardize", data.train.images, None, data.image_shape))
+    feed = Resident.place(
+        data, preprocessing.fit("standardize", data.train.images, None, data.image_shape)
+    )
     trainer = Trainer(config, data, feed)
 
     @jax.jit
-    @partial(jax.shard_map, mesh=MESH, in_specs=(EVERYWHERE, SPLIT), out_specs=EVERYWHERE, check_vma=False)
+    @partial(
+        jax.shard_map,
+        mesh=MESH,
+        in_specs=(EVERYWHERE, SPLIT),
+        out_specs=EVERYWHERE,
+        check_vma=False,
+    )
     def step(shared, part):
         return trainer.step.function(*shared, part[0])
 

@@ -22,7 +22,9 @@ def machine_with(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("device_file, extra", [("nvidia0", "cuda12"), ("accel0", "tpu")])
-def test_an_accelerator_that_jax_cannot_use_is_pointed_out(machine_with, device_file, extra, capsys):
+def test_an_accelerator_that_jax_cannot_use_is_pointed_out(
+    machine_with, device_file, extra, capsys
+):
     machine_with(device_file)
     tiny.run(Experiment(tiny.config()), dry_run=True)
     assert f'pip install "jax[{extra}]=={jax.__version__}"' in capsys.readouterr().out

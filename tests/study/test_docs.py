@@ -14,7 +14,7 @@ def test_the_example_experiment_runs(tmp_path):
     (row,) = results.rows
     assert row["test_accuracy"] > 0.75
     assert row["test_mirrored_accuracy"] < row["test_accuracy"]  # shoes point one way
-    assert 0 <= row["test_dead_units"] < 0.5
+    assert 0 <= row["test_silent"] < 0.5
 
 
 def test_every_key_is_documented():

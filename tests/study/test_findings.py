@@ -47,7 +47,7 @@ def test_a_small_test_set_is_named_when_seeds_cannot_help(compare):
     """Each variant makes the same mistakes with every seed, so seeds alone see no noise at all."""
     found = compare([scores(0.8, 200, 0)] * 5, [scores(0.81, 200, 1)] * 5)
     assert (found.verdict, found.seeds_needed) == ("unresolved", None)
-    assert "only a test set over" in found.detail
+    assert "only a test set at least" in found.detail
 
 
 def test_more_comparisons_and_earlier_looks_widen_the_interval(compare):

@@ -132,7 +132,11 @@ def test_all_looks_together_spend_five_percent():
     ],
 )
 def test_looks(before, done, seeds, after):
-    assert looks(before, done, seeds) == after
+    assert looks(before, seeds, done, done) == after
+
+
+def test_a_new_variant_with_fewer_seeds_forgets_no_look():
+    assert looks([4, 10], seeds=3, least_done=0, most_done=10) == [3, 4, 10]
 
 
 def test_the_seeds_needed_are_the_fewest_whose_interval_leaves_out_zero():
