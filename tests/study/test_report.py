@@ -199,6 +199,7 @@ def test_a_grid_of_twenty_leads_with_a_tally_and_draws_each_variant(tmp_path):
     page = built(write_study(tmp_path, studied, facts, comparisons=pairs, factors=factors))
     assert re.search(r"6 better against a\+m0: a\+m7 \+20.00.* 12 equivalent", page.lead)
     assert "a+m9 has 2.0 times the MACs" in page.lead
+    assert ["a+m9", "a+m0", "a+m9 has 2.0 times the MACs."] in page.table("remarks")
     assert page.table("grid")[8] == ["m7", "70.00 ± 0.00", "80.00 ± 0.00"]
     assert drawn(tmp_path, "grid").count("80.00") == 3
     assert set(studied) <= set(drawn(tmp_path, "cost"))
@@ -337,6 +338,9 @@ def test_latex_prints_each_character_as_itself():
         r"\bottomrule",
         r"\end{tabular}",
     ]
+    wrapped = as_latex(Table(["name"], [["x" * 40]]), "")
+    assert "p{16em}" in wrapped
+    assert r"\allowbreak{}".join(["x" * 8] * 5) in wrapped
 
 
 def test_a_rebuild_removes_its_own_stale_files_and_none_of_the_users(tmp_path, caplog):

@@ -44,9 +44,9 @@ def published(findings: Findings) -> Iterator[Block]:
     ]
     if rows:
         note = (
-            "The two columns come from different conditions, and compare only as far as those "
-            f"agree. The published errors are from their source's: {study.published['source']}. "
-            f"Ours are from this study's: {conditions(study)}"
+            "The two columns compare only as far as their conditions agree. The published errors "
+            f"are under their source's conditions ({study.published['source']}). "
+            f"Ours are under those of {conditions(study)}"
         )
         headings = ["variant", "published error %", "our error %"]
         yield Listing(("published",), Table(headings, rows, note))
@@ -65,8 +65,9 @@ def _heat_map(findings: Findings, row_factors: str) -> Iterator[Chart]:
     axes = figure.add_subplot(xlabel=label(next(iter(findings.study.factors))))
     axes.set_ylabel(label(row_factors))
 
-    highest = np.nanmax(means)
-    lowest = min(np.nanmin(means), highest - NARROWEST_SCALE * findings.study.margins["accuracy"])
+    lowest, highest = np.nanmin(means), np.nanmax(means)
+    lacking = max(0, NARROWEST_SCALE * findings.study.margins["accuracy"] - (highest - lowest))
+    lowest, highest = lowest - lacking / 2, highest + lacking / 2
     mesh = axes.pcolormesh(means, cmap="Blues", vmin=lowest, vmax=highest, ec="white", lw=1)
     figure.colorbar(mesh, label="test accuracy %", format="{x:g}").outline.set_visible(False)
     for (y, x), mean in np.ndenumerate(means):

@@ -32,7 +32,7 @@ class Listing:
     table: Table
     title: str = ""
     marks: Marks = field(default_factory=dict)
-    is_matrix: bool = False  # then its columns are narrow, under upright headings
+    is_matrix: bool = False  # one of several: narrow, and the page gives their note once
     is_on_page: bool = True
 
     @property

@@ -74,7 +74,7 @@ def confusion(findings: Findings) -> Iterator[Block]:
             ]
             note += f" Of {len(task.class_names):,} classes, these are the most confused."
         yield Note(note)
-        matrices = [_matrix(task, variant, shown) for variant in task.variants]
+        matrices = [_matrix(task, variant, shown, note) for variant in task.variants]
         yield from first_few(matrices, MATRICES_IN_VIEW)
 
 
@@ -104,7 +104,7 @@ def _pairs_listing(task: Task, pairs: list[tuple[int, int, float]]) -> Listing:
     return Listing(("confused_pairs", *task.suffix), table)
 
 
-def _matrix(task: Task, variant: StoredVariant, shown: list[int]) -> Listing:
+def _matrix(task: Task, variant: StoredVariant, shown: list[int], note: str) -> Listing:
     names = [task.class_names[index] for index in shown]
     columns = [*names, *["any other"] * task.is_large]
     shares = task.answers(variant).confusion(shown)[:, : len(columns)]
@@ -114,7 +114,7 @@ def _matrix(task: Task, variant: StoredVariant, shown: list[int]) -> Listing:
         for (y, x), share in np.ndenumerate(shares / 100)
         if share > 0
     }
-    table = Table(["true class", *columns], rows)
+    table = Table(["true class", *columns], rows, note)
     return Listing(("confusion", variant.name), table, variant.name, marks, is_matrix=True)
 
 

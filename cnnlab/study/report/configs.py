@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cnnlab.study.caveats import COSTS
 from cnnlab.study.findings import Findings
 from cnnlab.study.report.blocks import Block, Folded, Listing
 from cnnlab.study.stored import Study
@@ -14,7 +15,7 @@ ABSENT = object()
 def settings(findings: Findings) -> Iterator[Block]:
     variants = findings.study.variants
     configs = _configs(findings.study)
-    keys = dict.fromkeys(key for config in configs for key in config)
+    keys = dict.fromkeys(key for config in configs for key in config if key not in COSTS)
     values = {key: [config.get(key, ABSENT) for config in configs] for key in keys}
     shared = {key: row[0] for key, row in values.items() if row.count(row[0]) == len(row)}
     if rows := [[key, *map(_text, row)] for key, row in values.items() if key not in shared]:

@@ -8,7 +8,7 @@ from cnnlab.study.findings import Comparison, Findings, common_caveats
 from cnnlab.study.measures import ACCURACY
 from cnnlab.study.report.blocks import Block, Folded, Listing, Name
 from cnnlab.study.report.forest import forest
-from cnnlab.study.report.lead import MOST_IN_FULL, own_caveats
+from cnnlab.study.report.lead import MOST_IN_FULL
 from cnnlab.study.report.provenance import conditions
 from cnnlab.study.tables import NOTHING, Table
 
@@ -71,11 +71,13 @@ def _listing(name: Name, comparisons: list[Comparison], with_details: bool) -> L
 
 
 def _remarks(comparisons: list[Comparison]) -> Table:
-    common = common_caveats(comparisons)
+    common, (first, *others) = common_caveats(comparisons), comparisons
+    if others and first.detail and all(found.detail == first.detail for found in others):
+        common = [first.detail, *common]
     rows = [
-        [found.variant, found.reference, text]
+        [found.variant, found.reference, " ".join(own)]
         for found in comparisons
-        if (text := " ".join([found.detail, *own_caveats(found, common)]).strip())
+        if (own := [text for text in (found.detail, *found.caveats) if text and text not in common])
     ]
     note = f"In each pair: {' '.join(common)}" if common else ""
     return Table(["variant", "reference", "remarks, and what else differs"], rows, note)

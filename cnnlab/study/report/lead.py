@@ -20,7 +20,7 @@ MOST_TROUBLE_IN_VIEW = 4
 class Answer(NamedTuple):
     comparison: Comparison
     accuracies: str
-    caveats: tuple[str, ...]  # those that not every pair has
+    caveats: list[str]  # those that not every pair has
 
 
 class Tally(NamedTuple):
@@ -45,16 +45,12 @@ def lead(findings: Findings) -> Lead:
     comparisons = findings.on(ACCURACY) if findings.study.rows else []
     common = common_caveats(comparisons)
     answers = [
-        Answer(found, _accuracies(findings, found), own_caveats(found, common))
+        Answer(found, _accuracies(findings, found), [c for c in found.caveats if c not in common])
         for found in comparisons
     ]
     tallies = list(_tallies(answers)) if len(answers) > MOST_IN_FULL else []
     alone = "" if answers else _without_comparisons(findings)
     return Lead(answers, tallies, common, alone, list(_trouble(findings.study)))
-
-
-def own_caveats(comparison: Comparison, common: list[str]) -> tuple[str, ...]:
-    return tuple(caveat for caveat in comparison.caveats if caveat not in common)
 
 
 def _accuracies(findings: Findings, found: Comparison) -> str:
@@ -70,12 +66,11 @@ def _tallies(answers: list[Answer]) -> Iterator[Tally]:
 
     for verdict in VERDICT_COLOURS:
         if alike := [answer for answer in answers if answer.comparison.verdict == verdict]:
-            named, by_reference = (
-                sorted(alike, key=size, reverse=True)[:MOST_NAMED],
-                defaultdict(list),
-            )
-            for answer in named:
-                by_reference[answer.comparison.reference].append(answer)
+            named = sorted(alike, key=size, reverse=True)[:MOST_NAMED]
+            by_reference = {
+                reference: [answer for answer in named if answer.comparison.reference == reference]
+                for reference in dict.fromkeys(a.comparison.reference for a in alike if a in named)
+            }
             detail, *others = {answer.comparison.detail for answer in alike}
             unnamed = len(alike) - len(named)
             yield Tally(verdict, len(alike), by_reference, unnamed, "" if others else detail)

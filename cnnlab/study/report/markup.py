@@ -1,6 +1,7 @@
 """A table as Markdown and as LaTeX, in which every cell stays text."""
 
 import re
+import textwrap
 from typing import Literal
 
 from cnnlab.study.tables import NOTHING, Table
@@ -13,7 +14,8 @@ LONGEST_WORD = 32  # a column with longer cells is wrapped
 MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 MARKDOWN_COLUMNS = {"number": "---:", "word": ":---", "prose": ":---"}
 
-LATEX_COLUMNS = {"number": "r", "word": "l", "prose": r">{\raggedright\arraybackslash}p{12em}"}
+MAY_BREAK = "\N{ZERO WIDTH SPACE}"
+LATEX_COLUMNS = {"number": "r", "word": "l", "prose": r">{\raggedright\arraybackslash}p{16em}"}
 LATEX_SPECIALS = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[*"}  # or a row's \\ would take them
@@ -27,6 +29,7 @@ LATEX_SPECIALS = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "·": r"$\cdot$",
+        MAY_BREAK: r"\allowbreak{}",
     }
 )
 
@@ -74,7 +77,11 @@ def as_latex(table: Table, caption: str) -> str:
 
 
 def _latex_text(cell: str) -> str:
-    text = one_line(cell).translate(LATEX_SPECIALS)
+    words = (  # TeX would let a long one run into the next column
+        MAY_BREAK.join(textwrap.wrap(word, 8)) if len(word) > LONGEST_WORD else word
+        for word in one_line(cell).split()
+    )
+    text = " ".join(words).translate(LATEX_SPECIALS)
     if NUMBER.fullmatch(cell):
         return re.sub(r"(?<!\S)-", "$-$", text)
     return re.sub(r"([-',])(?=\1)", r"\1{}", text)  # or two would be joined into one sign
