@@ -1,6 +1,7 @@
 """A trained model in forms that need no cnnlab."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -21,7 +22,11 @@ PLATFORMS = ("cpu", "cuda", "rocm", "tpu")
 def export(net: Predictor, out: str | Path) -> list[Path]:
     """Write the folder `out`, or the one file if `out` has its suffix. Nothing is replaced."""
     out = Path(out).expanduser()
-    makers = {"weights.safetensors": weights, "model.jaxexport": program, "model.json": description}
+    makers: dict[str, Callable[[Predictor], str | bytes]] = {
+        "weights.safetensors": weights,
+        "model.jaxexport": program,
+        "model.json": description,
+    }
     by_suffix = {Path(name).suffix: make for name, make in makers.items()}
     if out.suffix in by_suffix:
         wanted = {out: by_suffix[out.suffix]}

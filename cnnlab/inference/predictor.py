@@ -26,7 +26,7 @@ from cnnlab.training.config import Config, Dtype
 from cnnlab.training.step import run_model
 
 # For each device. A core does best with few enough images for its cache.
-CPU_PIXELS, ACCELERATOR_PIXELS, MOST_IMAGES = 2**19, 2**23, 256
+CPU_PIXELS, ACCELERATOR_PIXELS, MOST_IMAGES = 2**18, 2**23, 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,14 +98,15 @@ class Predictor(Specimen):
         batches = _batches(iter(pixels), shape)
         if (first := next(batches, None)) is None:
             return
-        program, weights = self._program(shape)
-        program.compile(*weights, first[0])
-        with allocator.memory_kept(program.host_bytes) as tidy:
-            results = (
-                (program(*weights, batch), count)
-                for batch, count in itertools.chain([first], batches)
-            )
-            for (result, count), _ in itertools.pairwise(itertools.chain(results, [(None, 0)])):
+        program, (variables, preprocess) = self._program(shape)
+        program.compile(variables, preprocess, first[0])
+        queued = (
+            (program(variables, preprocess, batch), count)
+            for batch, count in itertools.chain([first], batches)
+        )
+        is_repeated = at_most > math.prod(shape)
+        with allocator.memory_kept(program.host_bytes * is_repeated) as tidy:
+            for (result, count), _ in itertools.pairwise(itertools.chain(queued, [(None, 0)])):
                 yield from np.asarray(result).reshape(math.prod(shape), -1)[:count]
                 tidy()
 

@@ -18,6 +18,7 @@ from cnnlab.fields import checked
 from cnnlab.insight.specimen import Pipeline, Specimen, Target
 from cnnlab.layers import Activation
 from cnnlab.models import layer_gradients
+from cnnlab.models.interception import intercepting
 
 Rule = Literal["gradient", "deconvnet", "guided"]
 # Whether a ReLU stops the signal where its input was not positive, and where the signal is not.
@@ -38,7 +39,7 @@ def saliency(
     stops = np.tile(STOPS[rule], (len(batch), 1))  # as data, so that the rules share a compilation
 
     def score(run: Pipeline, images: Array, classes: Array, stops: Array) -> Array:
-        with nn.intercept_methods(partial(_with_rule, stops[0])):
+        with intercepting(partial(_with_rule, stops[0])):
             return _logit_sum(run(images).logits, classes)
 
     if rule != "gradient":
@@ -98,7 +99,7 @@ _relu_with_rule.defvjp(lambda stops, x: (jnp.maximum(x, 0), (stops, x)), _backwa
 def _require_named_relus(program: str) -> None:
     """A ReLU that is a plain function would keep the plain rule, and spoil the picture unseen."""
     has_plain, has_named = (
-        re.search(rf"name={name}\b", program) for name in ("relu", _relu_with_rule.__name__)
+        re.search(rf"name={name}\b", program) for name in ("relu", "_relu_with_rule")
     )
     if has_plain or not has_named:
         found = "calls relu as a function" if has_plain else "has no such layer"

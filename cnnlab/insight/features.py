@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from cnnlab.errors import UserError
 from cnnlab.insight.specimen import Pipeline, Specimen
-from cnnlab.insight.summary import Layer
 from cnnlab.layers import downsampling_sites
 
 
@@ -54,23 +53,18 @@ def downsampling_maps(net: Specimen, images: ArrayLike) -> dict[str, tuple[np.nd
     Pooling by a function, such as `nn.max_pool`, has no name. A model without cnnlab's downsamplers
     gives the last layer at one size and the first at the next.
     """
-    steps = [pair for pair in itertools.pairwise(net.maps.values()) if _shrinks(*pair)]
-    order = {name: place for place, name in enumerate(net.maps)}
+    areas = {"input": math.prod(net.image_shape[:2])}
+    areas |= {name: math.prod(layer.shape[:2]) for name, layer in net.maps.items()}
+    # Halved at least, which the border that an unpadded convolution takes is not.
+    steps = [(a, b) for a, b in itertools.pairwise(areas) if areas[b] <= areas[a] / 2]
+    order = {name: place for place, name in enumerate(areas)}
 
     def maps(run: Pipeline, images: Array) -> dict[str, tuple[Array, Array]]:
-        named = run(images).activations
-        return downsampling_sites(named) or {
-            f"{before.name} to {after.name}": (named[before.name], named[after.name])
-            for before, after in steps
-        }
+        named = {"input": images, **run(images).activations}
+        return downsampling_sites(named) or {f"{a} to {b}": (named[a], named[b]) for a, b in steps}
 
     found = net.in_batches(maps, net.checked(images))
     if not found:
         raise UserError("No layer of this model has smaller feature maps than the one before it.")
     names = sorted(found, key=lambda name: order.get(name.rpartition(" to ")[2], len(order)))
     return {name: found[name] for name in names}
-
-
-def _shrinks(before: Layer, after: Layer) -> bool:
-    """By more than the border that an unpadded convolution takes."""
-    return math.prod(after.shape[:2]) <= math.prod(before.shape[:2]) / 2

@@ -109,8 +109,8 @@ class Specimen:
         return partial(jax.jit(traced), self._arrays)
 
     def in_batches(
-        self, function: Callable[..., Result], *arrays: np.ndarray, key: Hashable = None
-    ) -> Result:
+        self, function: Callable[..., Any], *arrays: np.ndarray, key: Hashable = None
+    ) -> Any:
         """`function(pipeline, ...)` of a few rows of `arrays` at a time, joined.
 
         Calls with one `key` must mean one function, which is then compiled once.

@@ -14,6 +14,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 from cnnlab.insight.program import Operation, Program, Value, flatten
 from cnnlab.models import forward, initialize
+from cnnlab.models.interception import intercepting
 from cnnlab.ops import stock
 
 _PREFIX = "cnnlab layer "
@@ -42,7 +43,7 @@ def trace(model: nn.Module, image_shape: tuple[int, ...]) -> Trace:
 
     def record() -> Program:
         def logits(image: Array, params: Any, others: dict[str, Any]) -> Array:
-            with nn.intercept_methods(partial(_mark_call, made)):
+            with intercepting(partial(_mark_call, made)):
                 return forward(model, {"params": params, **others}, image).logits
 
         with stock(True):  # the analyses know `jax.lax`'s operations

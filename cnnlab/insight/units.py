@@ -17,6 +17,7 @@ from cnnlab.insight.effective_field import centre
 from cnnlab.insight.receptive_field import AxisField, ReceptiveField
 from cnnlab.insight.specimen import Pipeline, Specimen
 from cnnlab.layers import Activation
+from cnnlab.models.interception import intercepting
 
 STEP, DECAY = 0.9, 0.95  # the most that a step adds to a pixel, and what it keeps; before a sigmoid
 FAINT, LOUD = 0.02, 1.5  # noise
@@ -58,7 +59,7 @@ def optimized_inputs(
     side = min(field.rows.size, net.image_shape[0]) if field else net.image_shape[0]
 
     def excitation(run: Pipeline, raw: Array) -> Array:
-        with nn.intercept_methods(partial(_without_activation, layer)):
+        with intercepting(partial(_without_activation, layer)):
             maps = run(nn.sigmoid(raw)).activations[layer]
         return maps[np.arange(len(chosen)), row, column, chosen].sum()
 

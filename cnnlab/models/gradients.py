@@ -11,6 +11,7 @@ from flax.linen.module import InterceptorContext
 from jax import Array
 
 from cnnlab.models.calling import Outputs, Variables, forward
+from cnnlab.models.interception import intercepting
 
 
 def layer_gradients(
@@ -33,7 +34,7 @@ def layer_gradients(
             calls[path] += 1
             return output + nudges[name] if name in nudges else output
 
-        with nn.intercept_methods(nudge):
+        with intercepting(nudge):
             outputs = forward(model, variables, images)
         return objective(outputs), outputs
 

@@ -53,11 +53,12 @@ def _of_function(function: types.FunctionType) -> Definition:
     places = [(line, column) for line, _, column, end in code.co_positions() if column or end]
     for node in ast.walk(file):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min(part.lineno for part in [node, *node.decorator_list]) == code.co_firstlineno:
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            if first == code.co_firstlineno:
                 return Definition(node, _scope([function]), file)
         elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
             start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-            if node.lineno == code.co_firstlineno and all(start <= at <= end for at in places):  # type: ignore[operator]
+            if node.lineno == code.co_firstlineno and all(start <= at <= end for at in places):
                 return Definition(node, _scope([function]), file)
     raise NoSource(code.co_name)
 

@@ -6,6 +6,7 @@ source, or as a pickle if no source can be written that computes the same.
 
 from __future__ import annotations
 
+import math
 import pickle
 import platform
 import sys
@@ -84,8 +85,8 @@ def _is_own(config: Config) -> bool:
 
 
 def _store_examples(folder: Path, dataset: Dataset) -> None:
-    fitting = EXAMPLES_BYTES // np.prod(dataset.stored_shape)
-    count = min(np.clip(fitting, FEWEST_EXAMPLES, MOST_EXAMPLES), len(dataset.test))
+    fitting = EXAMPLES_BYTES // math.prod(dataset.stored_shape)
+    count = min(max(fitting, FEWEST_EXAMPLES), MOST_EXAMPLES, len(dataset.test))
     rows = np.arange(count) * len(dataset.test) // count
     arrays = {"images": dataset.test.images[rows], "labels": dataset.test.labels[rows]}
     write_arrays(folder / EXAMPLES_FILE, arrays)

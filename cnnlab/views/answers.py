@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
@@ -38,16 +39,21 @@ def saliency(
     probabilities = net.probabilities(batch)
     classes = _classes(net, target, probabilities)
 
-    def by_rule(rule: Rule) -> list[np.ndarray]:
-        return [around_grey(each, OUTLIERS) for each in insight.saliency(net, batch, rule, classes)]
+    def by_rule(rule: Rule) -> list[Cell]:
+        signals = insight.saliency(net, batch, rule, classes)
+        return [Cell(around_grey(signal, OUTLIERS)) for signal in signals]
 
-    methods: dict[str, Callable[[], list[np.ndarray]]] = {
+    def grad_cam() -> list[Cell]:
+        pairs = zip(batch, insight.grad_cam(net, batch, classes), strict=True)
+        return [Cell(lit(x, heat), "" if heat.any() else "nowhere positive") for x, heat in pairs]
+
+    methods: dict[str, Callable[[], list[Cell]]] = {
         "gradient": partial(by_rule, "gradient"),
         "deconvnet": partial(by_rule, "deconvnet"),
         "guided backpropagation": partial(by_rule, "guided"),
-        "Grad-CAM": lambda: list(map(lit, batch, insight.grad_cam(net, batch, classes))),
+        "Grad-CAM": grad_cam,
     }
-    columns = {"": list(map(as_seen, batch))}
+    columns = {"": [Cell(as_seen(image)) for image in batch]}
     for title, method in methods.items():
         try:
             columns[title] = method()
@@ -56,8 +62,7 @@ def saliency(
     rows = []
     for place, (number, name) in enumerate(zip(classes, _named(names, len(batch)), strict=True)):
         answer = f"{net.classes[number]}, {probabilities[place, number]:.1%}"
-        cells = [Cell(pictures[place]) for pictures in columns.values()]
-        rows.append(Row(f"{name}\n\n{answer}", cells))
+        rows.append(Row(f"{name}\n{answer}", [cells[place] for cells in columns.values()]))
     return sheet(rows, list(columns))
 
 
@@ -75,13 +80,14 @@ def shifts(
     classes = _classes(net, target, curves[:, reach])
     with styled():
         figure = Picture((WIDTH, 3.2))
-        axes, lines, labels = figure.add_subplot(), [], []
+        axes, lines, labels = figure.add_subplot(), list[Line2D](), list[str]()
         for curve, number, name in zip(curves, classes, _named(names, len(batch)), strict=True):
             [line] = axes.plot(distances, curve[:, number], marker=".")
             changed = curve.argmax(-1) != curve[reach].argmax()
             axes.plot(distances[changed], curve[changed, number], "x", color=line.get_color(), ms=8)
             label = printable(f"{name}: {net.classes[number]}")
-            lines, labels = [*lines, line], [*labels, textwrap.fill(label, 32, max_lines=3)]
+            lines.append(line)
+            labels.append(textwrap.fill(label, 32, max_lines=3))
         axes.set(xlabel="shift to the right, in pixels", ylabel="probability")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 4, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

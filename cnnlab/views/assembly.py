@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from absl import logging
 from numpy.typing import ArrayLike
 
-from cnnlab.errors import UserError
+from cnnlab.errors import UserError, explain
 from cnnlab.insight import Specimen
 from cnnlab.pages.figures import saved, styled
 from cnnlab.pages.html import data_uri, render
@@ -27,14 +28,16 @@ class View:
     uri: str | None = None
     notes: set[str] = field(default_factory=set)  # why it, or a part of it, is missing
 
-    def note(self, error: UserError) -> None:
-        self.notes.add(str(error))
+    def note(self, error: Exception) -> None:
+        message = str(error) if isinstance(error, UserError) else explain(error)
+        self.notes.add(message)
 
     def draw(self, figure: Callable[[], Picture]) -> None:
         try:
             with styled():
                 self.uri = data_uri(saved(figure(), "svg"), "svg+xml")
-        except UserError as error:
+        except Exception as error:  # such as a user's module that JAX cannot differentiate
+            logging.info("A view failed:", exc_info=True)
             self.note(error)
 
 

@@ -35,5 +35,5 @@ def lit(image: np.ndarray, values: np.ndarray, percentile: float = 100) -> np.nd
     return 0.4 * as_seen(image).mean(-1, keepdims=True) + 0.7 * glow
 
 
-def _over(values: np.ndarray, largest: float) -> np.ndarray:
+def _over(values: np.ndarray, largest: float | np.floating) -> np.ndarray:
     return (values / (largest or 1)).clip(-1, 1)

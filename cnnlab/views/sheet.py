@@ -44,7 +44,8 @@ def sheet(rows: Sequence[Row], headings: Sequence[str] = (), largest: float = 1.
     columns = max(len(row.cells) for row in rows)
     side = min(largest, (WIDTH - left) / columns - GAP)
     with styled():
-        figure = Picture(layout="none")
+        figure = Picture()
+        figure.set_layout_engine("none")
         axes = figure.add_axes((0, 0, 1, 1))
         axes.set_axis_off()
 

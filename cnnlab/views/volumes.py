@@ -27,7 +27,7 @@ def architecture(net: Specimen) -> Picture:
         volumes.append((f"{first}\nto {others[-1]}" if others else first, shape))
     if volumes[-1][1] != (logits := net.summary.layers[-1]).shape:
         volumes.append((logits.name, logits.shape))
-    most_channels = max(shape[-1] for _, shape in volumes if len(shape) == 3)
+    most_channels = max(64, *(shape[-1] for _, shape in volumes if len(shape) == 3))
     longest = max((math.prod(shape) for _, shape in volumes if len(shape) != 3), default=1)
 
     with styled():
@@ -53,7 +53,7 @@ def architecture(net: Specimen) -> Picture:
             style = {"ha": "right" if tilt else "center", "va": "top", "color": MUTED, "size": 8}
             axes.text(middle, -top, label, style | tilt)
             left += width + SPACE
-        axes.set(xlim=(-SPACE, left), ylim=(-1.0, 0.85))
+        axes.set(xlim=(-SPACE, max(left, 5)), ylim=(-1.0, 0.85))
         axes.set_axis_off()
     return figure
 

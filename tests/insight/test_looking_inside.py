@@ -165,6 +165,32 @@ def test_shifts_move_the_image_to_the_right(border, seen):
     np.testing.assert_allclose(found[:, 0], 1 / (1 + np.exp(-np.array(seen))), rtol=1e-6)
 
 
+@pytest.mark.parametrize("transform", [nn.jit, nn.remat])
+def test_a_transformed_block_looks_as_the_plain_one(transform):
+    class Stage(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return layers.Activation(name="activation")(conv(2, (2, 2), name="conv")(x))
+
+    draw = np.random.default_rng(0).standard_normal
+    params = {"layers_0": {"conv": {"kernel": draw((2, 2, 1, 2), np.float32)}}}
+    image = np.random.default_rng(1).random((4, 4, 1))
+
+    def looks(stage):
+        net = Specimen(nn.Sequential([stage(), mean]), {"params": params}, (4, 4, 1))
+        net.probabilities(image)  # leaves a trace of the block for JAX to reuse
+        rules = [insight.saliency(net, image, rule) for rule in ("deconvnet", "guided")]
+        return [
+            *rules,
+            insight.grad_cam(net, image),
+            insight.grad_cam(net, image, 0, "layers_0/conv"),
+        ]
+
+    for ours, plain in zip(looks(transform(Stage)), looks(Stage), strict=True):
+        assert plain.any()
+        np.testing.assert_allclose(ours, plain, atol=1e-6)
+
+
 def test_mistakes_are_named():
     net = specimen([conv(1, (1, 1)), mean], (4, 4, 1), np.ones((1, 1, 1, 1)))
     image = np.zeros((4, 4, 1))
