@@ -12,12 +12,17 @@ from cnnlab.errors import UserError
 ByLayer = Mapping[str, Array]
 
 
-def gradient_norm(logits: Array, labels: Array, gradients: ByLayer) -> ByLayer:
+@dataclass(frozen=True)
+class GradientNorm:
     """The length of each example's loss gradient, where it arrives at each activation."""
-    return {
-        layer: jnp.linalg.norm(gradient.reshape(len(labels), -1).astype(jnp.float32), axis=1)
-        for layer, gradient in _of_activations(gradients).items()
-    }
+
+    before_training: bool = False
+
+    def __call__(self, logits: Array, labels: Array, gradients: ByLayer) -> ByLayer:
+        return {
+            layer: jnp.linalg.norm(gradient.reshape(len(labels), -1).astype(jnp.float32), axis=1)
+            for layer, gradient in _of_activations(gradients).items()
+        }
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,6 @@ class DeadUnits:
     def summarize(self, fired: np.ndarray) -> float:
         """From (images, channels)."""
         return 1 - fired.any(0).mean()
-
-
-dead_units = DeadUnits()
 
 
 def _of_activations(layers: ByLayer) -> ByLayer:

@@ -4,7 +4,7 @@ Beside accuracy: how the gradient's length changes with depth, and how many unit
 """
 
 from cnnlab import Config, Experiment, Optimizer
-from cnnlab.metrics import dead_units, gradient_norm
+from cnnlab.metrics import DeadUnits, GradientNorm
 from cnnlab.models import create
 from cnnlab.presets import quick, standard
 
@@ -12,11 +12,15 @@ experiment = Experiment(
     base=Config(
         model=create("convnet", convs=2, stages=3),
         optimizer=Optimizer("adamw", 3e-3, schedule="one_cycle"),
-        metrics={"gradient_norm": gradient_norm, "dead_units": dead_units},
+        metrics={
+            "initial_gradient_norm": GradientNorm(before_training=True),
+            "final_gradient_norm": GradientNorm(),
+            "dead_units": DeadUnits(),
+        },
     ),
     variants={name: {"model.activation": name} for name in ("relu", "leaky_relu", "sigmoid")},
     presets={
-        "quick": quick({"model.channels": 8, "epochs": 5}, seeds=5),
+        "quick": quick({"model.channels": 8, "epochs": 4}, seeds=5),
         "standard": standard({"model.channels": 64, "optimizer.learning_rate": 1e-3}),
     },
 )

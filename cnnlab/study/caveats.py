@@ -16,7 +16,7 @@ def caveats(variant: StoredVariant, reference: StoredVariant) -> tuple[str, ...]
 
 def _cost(variant: StoredVariant, reference: StoredVariant, kind: str) -> str | None:
     ours, theirs = getattr(variant, kind), getattr(reference, kind)
-    if not theirs:
+    if theirs in (0, ours):
         return None
     excess, noun = ours / theirs - 1, COSTS[kind]
     if variant.matched_to == reference.name and variant.config["match"] == kind:

@@ -122,13 +122,13 @@ def _compare(
 
 def _advice(seeds: int | None, growth: float) -> str:
     if seeds:
-        return f"About {seeds:,} seeds would resolve it."
+        return f"About {float(f'{seeds:.2g}'):,.0f} seeds would resolve it, if it stays this size."
     if growth < 1:
         return f"It would take more than {statistics.MOST_SEEDS:,} seeds."
     if growth == np.inf:
         return "No difference shows, and only a margin could make that a verdict."
     larger = f"a test set at least {math.ceil(10 * growth) / 10:,g} times as large"
-    return f"At this size no number of seeds would resolve it, only {larger}."
+    return f"If it stays this size, seeds cannot resolve it, only {larger}."
 
 
 def _trouble(variant: StoredVariant) -> list[str]:

@@ -36,7 +36,8 @@ class Measure:
         return "better" if (outcome == "higher") == self.in_percent else "worse"
 
     def text(self, value: float, sign: str = "") -> str:
-        return format(value, sign + (".2f" if self.in_percent else ".3g"))
+        form = ".2f" if self.in_percent else "#.3g" if abs(value) < 99.95 else ",.0f"
+        return format(value, sign + form)
 
 
 ACCURACY = Measure("accuracy")

@@ -23,6 +23,7 @@ class Estimate:
 
     by_seed: tuple[float, ...]
     test_variance: float  # of the mean, from the choice of test examples: seeds do not lower it
+    least_spread: float = 0.0  # over seeds, that the luck on single examples alone would cause
 
     @staticmethod
     def of(scores: np.ndarray) -> "Estimate":
@@ -36,12 +37,13 @@ class Estimate:
         noise = np.square(residuals).sum() / ((seeds - 1) * (examples - 1))
         # A single trial's luck on an example is in the spread over seeds already.
         test_variance = max(0.0, by_example.var(ddof=1) - noise / seeds) / examples
-        return Estimate(tuple(by_seed.tolist()), float(test_variance))
+        return Estimate(tuple(by_seed.tolist()), float(test_variance), math.sqrt(noise / examples))
 
     def minus_independent(self, other: "Estimate") -> "Estimate":
         """The difference by seed, for two estimates from different test examples."""
         by_seed = tuple(a - b for a, b in zip(self.by_seed, other.by_seed, strict=True))
-        return Estimate(by_seed, self.test_variance + other.test_variance)
+        least_spread = math.hypot(self.least_spread, other.least_spread)
+        return Estimate(by_seed, self.test_variance + other.test_variance, least_spread)
 
     @property
     def seeds(self) -> int:
@@ -65,12 +67,13 @@ class Estimate:
     def reach(self, error_rate: float, seeds: np.ndarray | float) -> np.ndarray:
         """Half the interval's width, were there this many seeds.
 
-        Each part gets its own quantile (Banerjee's bound). Pooling their degrees of freedom, as
-        Welch does, gives too many verdicts when three seeds happen to agree.
+        Each part gets its own quantile (Banerjee's bound), since a few seeds can happen to agree.
+        On a small test set they can even tie, which `least_spread` is for.
         """
         level = 1 - error_rate / 2
-        from_seeds = special.stdtrit(seeds - 1, level) * (self.spread or 0.0) / np.sqrt(seeds)
-        return np.hypot(from_seeds, special.ndtri(level) * math.sqrt(self.test_variance))
+        t, z = special.stdtrit(seeds - 1, level), special.ndtri(level)
+        from_seeds = np.maximum(t * (self.spread or 0.0), z * self.least_spread) / np.sqrt(seeds)
+        return np.hypot(from_seeds, z * math.sqrt(self.test_variance))
 
 
 def error_rate(comparisons: int, look: int) -> float:

@@ -19,11 +19,16 @@ THUMBNAIL_SIDE = 96
 Scores = dict[str, np.ndarray]
 
 
-def evaluate(trainer: Trainer, variables: Variables, folder: Path) -> dict[str, Any] | None:
+def evaluate(
+    trainer: Trainer, seed: int, variables: Variables, folder: Path
+) -> dict[str, Any] | None:
     """The trial's status and test scores, or None if its loss is not finite."""
     dataset, scores = trainer.dataset, trainer.score(variables, "test")
     if not np.isfinite(scores["loss"]).all():
         return None
+    if early := _before_training(trainer, scores):
+        initial = trainer.score(trainer.start(seed).variables, "test")
+        scores |= {column: initial[column] for column in early}
     labels, predictions = dataset.test.labels, scores["prediction"]
     shifted = trainer.score(variables, "test", shift=1)["prediction"]
     scores["shift_consistency"] = (shifted == predictions).astype(np.float32)
@@ -37,10 +42,24 @@ def evaluate(trainer: Trainer, variables: Variables, folder: Path) -> dict[str, 
     if len(np.unique(predictions)) == 1 and len(np.unique(labels)) > 1:
         problem = f"It calls every test image {dataset.class_names[predictions[0]]!r}."
         result |= {"status": "collapsed", "problem": problem}
-    return result | means("test", scores)
+    return result | _means("test", scores)
 
 
-def means(split: str, scores: Scores) -> dict[str, float]:
+def validate(trainer: Trainer, variables: Variables) -> dict[str, float]:
+    """The validation split's part of a row of the curves."""
+    scores = trainer.score(variables, "validation")
+    for column in _before_training(trainer, scores):
+        del scores[column]
+    return _means("validation", scores)
+
+
+def _before_training(trainer: Trainer, scores: Scores) -> list[str]:
+    """The columns of the metrics that ask for the initial weights."""
+    owners = {column: trainer.config.metrics.get(column.partition("/")[0]) for column in scores}
+    return [column for column in scores if getattr(owners[column], "before_training", False)]
+
+
+def _means(split: str, scores: Scores) -> dict[str, float]:
     names = (name for name in scores if name != "prediction")
     return {f"{split}_{name}": float(scores[name].mean(dtype=np.float64)) for name in names}
 

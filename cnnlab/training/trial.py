@@ -16,7 +16,7 @@ from cnnlab.models.calling import Variables
 from cnnlab.training import devices, hosts
 from cnnlab.training.allocator import memory_kept
 from cnnlab.training.checkpoints import Checkpoints, discard_checkpoints
-from cnnlab.training.evaluation import evaluate, means
+from cnnlab.training.evaluation import evaluate, validate
 from cnnlab.training.interruption import deferred_interrupt
 from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
@@ -77,7 +77,7 @@ def run_trial(trainer: Trainer, seed: int, folder: Path, watcher: Watcher) -> di
         variables, history = _train(trainer, state, history, folder, watcher)
     hosts.on_first(discard_checkpoints)(folder)
 
-    if variables is None or (result := evaluate(trainer, variables, folder)) is None:
+    if variables is None or (result := evaluate(trainer, seed, variables, folder)) is None:
         epoch = math.ceil(history.curves[-1]["epoch"])
         problem = f"The loss was not finite in epoch {epoch}. Try a lower learning rate."
         result = {"status": "diverged", "problem": problem}
@@ -143,7 +143,7 @@ def _end_epoch(trainer: Trainer, state: State, history: History) -> State:
     row = _epoch_row(trainer, step)
     row |= {f"train_{name}": float(total) / steps for name, total in totals.items()}
     if trainer.dataset.validation is not None:
-        row |= means("validation", trainer.score(state.variables, "validation"))
+        row |= validate(trainer, state.variables)
     history.curves.append(row)
     return state._replace(totals=replicate(jax.tree.map(np.zeros_like, totals)))
 

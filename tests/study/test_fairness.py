@@ -182,7 +182,8 @@ def test_dead_units_and_gradient_norms_by_layer(tmp_path):
             x = Block(1, name="z_first")(images.mean((1, 2)))
             return nn.Dense(3, name="head")(Block(2, name="a_second")(x))
 
-    own = {"dead": metrics.dead_units, "slope": metrics.gradient_norm}
+    own = {"dead": metrics.DeadUnits(), "slope": metrics.GradientNorm()}
+    own["first_slope"] = metrics.GradientNorm(before_training=True)
     row = tiny.train(tmp_path, model=Deep(), metrics=own, preprocess="none")
     dead = {key: value for key, value in row.items() if key.startswith("test_dead/")}
     assert list(dead.items()) == [("test_dead/z_first", 0.25), ("test_dead/a_second", 0.5)]
@@ -194,6 +195,11 @@ def test_dead_units_and_gradient_norms_by_layer(tmp_path):
     )
     expected = np.linalg.norm(errors @ variables["params"]["head"]["kernel"].T, axis=1)
     np.testing.assert_allclose(stored(tmp_path)["slope/a_second"], expected, rtol=1e-4)
+    still = Optimizer("sgd", 0.0)
+    untrained = tiny.train(
+        tmp_path / "still", model=Deep(), metrics=own, preprocess="none", optimizer=still
+    )
+    assert row["test_first_slope"] == untrained["test_slope"] != row["test_slope"]
     with pytest.raises(UserError, match='named "activation"'):
         tiny.train(tmp_path / "plain", metrics=own)
 

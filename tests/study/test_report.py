@@ -119,7 +119,7 @@ def test_a_run_ends_with_a_report_of_its_results(trained):
     for name, shown, *_ in page.table("variants")[1:]:
         values = [100 * float(row["test_accuracy"]) for row in rows if row["variant"] == name]
         assert shown == f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}"
-    assert page.table("layers-size")[1:] == [["late", "1e+03", "1e+03"], ["early", "1", "1"]]
+    assert page.table("layers-size")[1:] == [["late", "1,000", "1,000"], ["early", "1.00", "1.00"]]
     assert {"late", "early", "1", "10", "100", "1000"} <= set(drawn(workdir, "layers-size"))
     assert {"curves-validation_loss.pdf", "search.svg"} <= files(workdir)
     assert ["optimizer.learning_rate", "0.1", "[0.001, 0.1]"] in map(
@@ -177,7 +177,7 @@ def test_it_leads_with_the_verdict_and_all_that_qualifies_it(tmp_path):
         assert expected in page.lead
     assert page.table("trouble")[1:] == [["wild", "seeds 0, 2", "diverged", "It diverged."]]
     assert page.table("differences")[1][:4] == ["new", "old", "better", "+20.00"]
-    assert page.table("differences-loss")[1][2:4] == ["better", f"{-0.2 * (2.0 - 0.1):.3g}"]
+    assert page.table("differences-loss")[1][2:4] == ["better", f"{-0.2 * (2.0 - 0.1):.3f}"]
     assert page.table("published")[1:] == [["new", "7.25", "9.00 ± 1.00"]]
     assert re.search("other data.*pets, 3 epochs", text(page.sections["Published errors"]))
     figure = " ".join(drawn(tmp_path, "differences"))
@@ -276,9 +276,9 @@ def test_searches_matched_widths_unlike_layers_and_gaps_in_curves(tmp_path):
         ["b", "a", "parameters", "0.625", "1,030", "1,000", "+3.0%"]
     ]
     assert page.table("layers-norm")[1:] == [
-        ["z", "0.5", "0.25"],
+        ["z", "0.500", "0.250"],
         ["y", "-", "-"],
-        ["out", "4", "2"],
+        ["out", "4.00", "2.00"],
     ]
     assert "layer, counted from the input" in drawn(tmp_path, "layers-norm")
     assert {"a", "b"} & set(drawn(tmp_path, "curves-validation_loss")) == {"b"}

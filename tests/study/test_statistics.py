@@ -83,6 +83,17 @@ def test_five_comparisons_together_stay_within_five_percent(record_property):
     assert false <= 0.05
 
 
+def test_seeds_that_tie_on_a_small_test_set_give_no_verdict(record_property):
+    """Twenty comparisons, in each of which 5% of 200 answers differ either way."""
+    generator = np.random.default_rng(4)
+    studies = (
+        generator.choice([-1, 0, 1], (20, 3, 200), p=[0.025, 0.95, 0.025]) for _ in range(STUDIES)
+    )
+    false = np.mean([any(verdict(each, 20) in FOUND for each in study) for study in studies])
+    record_property("false", float(false))
+    assert false <= 0.05
+
+
 @pytest.mark.parametrize("seeds, gain", [(3, 0.7), (5, 0.3), (10, 0.2)])
 def test_a_planted_difference_is_found(seeds, gain, record_property):
     generator = np.random.default_rng(seeds)
