@@ -11,12 +11,12 @@ from cnnlab.presets import ALL_CNN_MODERN, ALL_CNN_PAPER, ALL_CNN_SOURCE, ONE_CY
 ERRORS = {"cnn_c": 9.74, "strided_cnn_c": 10.19, "convpool_cnn_c": 9.31, "all_cnn_c": 9.08}
 
 quick = Preset(
-    {**ALL_CNN_MODERN, "model.width": 0.25, "epochs": 4, "batch_size": 64},
+    {**ALL_CNN_MODERN, "model.width": 0.25, "epochs": 3.5, "batch_size": 64},
     seeds=3,
     note="""\
 This is a demonstration, not the paper's experiment. It has 8,000 Fashion-MNIST images
 for CIFAR-10's 50,000, a quarter of the width, BatchNorm for dropout and whitening,
-no ReLU on the class maps, and 4 one-cycle epochs for 350. The real thing, on a GPU or TPU:
+no ReLU on the class maps, and 3.5 one-cycle epochs for 350. The real thing, on a GPU or TPU:
   python launch.py --experiment all_conv_net --preset paper
 (Installed, `cnnlab run` takes the same flags. `--preset standard` is 20 epochs of CIFAR-10.)""",
 )

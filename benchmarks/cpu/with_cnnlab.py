@@ -15,7 +15,7 @@ from timing import Measurement, measure
 from cnnlab import Config, Experiment, Optimizer
 from cnnlab.data import from_arrays, preprocessing
 from cnnlab.models import create
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.training import allocator, cpu
 from cnnlab.training.resident import Resident

@@ -11,7 +11,7 @@ from rich.console import Console
 from cnnlab.errors import UserError, blame, look_up
 from cnnlab.plurals import counted
 from cnnlab.study.layout import JOBS_FOLDER, Job
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.study.workdir import Workdir
 from cnnlab.study.worker import Worker

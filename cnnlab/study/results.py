@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cnnlab.files import as_cell
 from cnnlab.study.findings import Comparison
 from cnnlab.study.layout import REPORT_FILE
 from cnnlab.study.stored import Row
@@ -48,15 +49,10 @@ def to_csv(rows: list[Row]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_columns(rows))
-    writer.writerows([_as_text(value) for value in row.values()] for row in complete(rows))
+    writer.writerows([as_cell(value) for value in row.values()] for row in complete(rows))
     return text.getvalue()
 
 
 def _columns(rows: list[Row]) -> list[str]:
     own = (column for row in rows for column in row if column not in LAST_COLUMNS)
     return list(dict.fromkeys([*FIRST_COLUMNS, *own, *LAST_COLUMNS]))
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would take a variant called "+mixup" for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -15,7 +15,8 @@ from cnnlab.study import tensorboard as boards
 from cnnlab.study.canonical import digest
 from cnnlab.study.closing import conclude
 from cnnlab.study.experiment import Experiment, Overrides
-from cnnlab.study.plan import Plan, make_plan
+from cnnlab.study.plan import Plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.study.results import Results, complete
 from cnnlab.study.workdir import Workdir

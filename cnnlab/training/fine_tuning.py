@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import optax
 from flax.linen.module import InterceptorContext
@@ -14,6 +13,7 @@ from flax.linen.module import InterceptorContext
 from cnnlab.fields import check_fields
 from cnnlab.layers import BatchNorm
 from cnnlab.models import is_head
+from cnnlab.models.interception import intercepting
 
 
 @dataclass(frozen=True)
@@ -56,4 +56,4 @@ def frozen_statistics() -> AbstractContextManager[None]:
             return call(*args, **kwargs) if is_head(layer.path) else call(args[0], train=False)
         return call(*args, **kwargs)
 
-    return nn.intercept_methods(intercept)
+    return intercepting(intercept)

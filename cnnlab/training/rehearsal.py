@@ -14,6 +14,7 @@ from cnnlab.errors import UserError
 from cnnlab.layers import BatchNorm, RandomLayer
 from cnnlab.models import forward
 from cnnlab.models.calling import Variables, mode_arguments
+from cnnlab.models.interception import intercepting
 from cnnlab.training.config import Config
 from cnnlab.training.scoring import score_batch
 from cnnlab.training.step import Batch, augmented, initial_state
@@ -35,7 +36,7 @@ def _rehearse(config: Config, dataset: Dataset, pretrained: Variables | None) ->
     if not params:
         raise UserError("The model has no parameters to train.")
     optimizer.update(params, state.optimizer, params)
-    with nn.intercept_methods(partial(_check_mode_reaches_layer, config.model)):
+    with intercepting(partial(_check_mode_reaches_layer, config.model)):
         logits = forward(config.model, state.variables, batch.images).logits
     if (shape := getattr(logits, "shape", type(logits).__name__)) != (count, classes):
         raise UserError(

@@ -15,6 +15,7 @@ from flax.linen.module import InterceptorContext
 from jax import Array, lax
 
 from cnnlab.layers import BatchNorm, RandomLayer
+from cnnlab.models.interception import intercepting
 from cnnlab.training.parallel import AXIS
 
 
@@ -63,7 +64,7 @@ def whole_batch(count: int) -> AbstractContextManager[None]:
         )
         return y.reshape(len(x), *y.shape[2:])
 
-    return nn.intercept_methods(intercept)
+    return intercepting(intercept)
 
 
 def _key_of_this_device(layer: nn.Module, name: str = "params") -> Array:

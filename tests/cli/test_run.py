@@ -7,7 +7,7 @@ import pytest
 from cnnlab.cli import main
 from cnnlab.study import progress
 from cnnlab.study.loading import load_experiment
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from tests import tiny
 

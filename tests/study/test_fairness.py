@@ -12,7 +12,7 @@ from cnnlab import Experiment, Optimizer, UserError, metrics
 from cnnlab.data import from_arrays
 from cnnlab.layers import Activation
 from cnnlab.models import create, initialize
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.training.weights import by_path
 from tests import tiny

@@ -8,7 +8,7 @@ from cnnlab import Config, Experiment, Optimizer, Preset, UserError
 from cnnlab.cli.parsing import parse_overrides
 from cnnlab.models import create
 from cnnlab.study.experiment import override
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from tests import tiny
 

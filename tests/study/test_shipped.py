@@ -8,7 +8,7 @@ from cnnlab.layers import DOWNSAMPLERS
 from cnnlab.study.catalogue import shipped
 from cnnlab.study.experiment import override
 from cnnlab.study.loading import load_experiment
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 
 PAGE = (Path(__file__).parents[2] / "docs/shipped-experiments.md").read_text("utf-8")

@@ -9,7 +9,7 @@ import pytest
 import cnnlab
 from cnnlab import Experiment, UserError
 from cnnlab.study.loading import load_experiment
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.training import devices
 from tests import tiny

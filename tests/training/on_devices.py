@@ -60,6 +60,12 @@ class Scanned(nn.Module):
         return scan(self, images.mean((1, 2)))[0]
 
 
+class Jitted(nn.Module):
+    @nn.compact
+    def __call__(self, images, train):
+        return nn.jit(tiny.PlainFlax, static_argnums=2)(3)(images, train)
+
+
 def flat(levels):
     return np.tile(np.uint8(levels)[:, None, None], (1, 2, 2))
 
@@ -68,6 +74,7 @@ def main(folder):
     random = {"augment": ("flip", "shift"), "epochs": 3}
     tiny.train(folder / "plain_flax", model=tiny.PlainFlax(), **random)
     tiny.train(folder / "in_parts", model=tiny.PlainFlax(), accumulate=2, **random)
+    tiny.train(folder / "jitted", model=Jitted())
     tiny.train(folder / "scanned", model=Scanned())
     ours = create("convpool_cnn_a", width=0.05, norm="batch")
     larger = from_arrays(**tiny.arrays(size=16))

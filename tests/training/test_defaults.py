@@ -12,7 +12,7 @@ from cnnlab.data.decoding import decode
 from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.models import create
 from cnnlab.study.loading import load_experiment
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.training.defaults import filled_in
 from tests import tiny

@@ -21,7 +21,7 @@ def read(workdir, name):
     return json.loads((workdir / "base/seed_0" / name).read_text())
 
 
-@pytest.mark.parametrize("case", ["plain_flax", "in_parts", "scanned", "ours"])
+@pytest.mark.parametrize("case", ["plain_flax", "in_parts", "jitted", "scanned", "ours"])
 @pytest.mark.parametrize("count", [2, 4])
 def test_the_device_count_changes_only_rounding(trained, case, count):
     assert len(read(trained[count] / case, "config.json")["devices"]) == count

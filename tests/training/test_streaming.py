@@ -4,7 +4,7 @@ import pytest
 
 from cnnlab import Experiment
 from cnnlab.data import from_arrays, lazy_array, preprocessing
-from cnnlab.study.plan import make_plan
+from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
 from cnnlab.training.resident import Resident
 from cnnlab.training.streamed import Streamed
