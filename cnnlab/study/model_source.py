@@ -12,9 +12,11 @@ import enum
 import functools
 import inspect
 import math
+import os
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import flax.linen as nn
@@ -78,6 +80,9 @@ class _Script:
             return f"({', '.join(map(each, value))}{',' * (len(value) == 1)})"
         if kind is list:
             return f"[{', '.join(map(each, value))}]"
+        if value is os.environ:  # it holds secrets
+            self.imports.add("import os")
+            return "os.environ"
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{each(k)}: {each(v)}" for k, v in value.items()) + "}"
         if isinstance(value, enum.Enum):
@@ -126,6 +131,7 @@ class _Script:
     def _source(self, definition: Definition) -> str:
         node, scope = copy.deepcopy(definition.node), dict(definition.scope)
         node = _WithoutNeighbours(scope).visit(node)
+        node = _WithPartsInlined(node, scope, self.expression).visit(node)
         for part in ast.walk(node):
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 part.value = self._with_registered(part.value)
@@ -201,6 +207,42 @@ class _WithoutNeighbours(ast.NodeTransformer):
             return node
         exec(ast.unparse(node), self.scope)
         return ast.Pass()
+
+
+class _WithPartsInlined(ast.NodeTransformer):
+    """Writes `args.width`, `settings["width"]` and `settings.get("width")` as their values.
+
+    The rest of such an object may be a secret or the training data, and flags are gone later.
+    """
+
+    def __init__(self, node: ast.AST, scope: dict[str, Any], write: Callable[[Any], str]) -> None:
+        parts = list(ast.walk(node))
+        local = {part.arg for part in parts if isinstance(part, ast.arg)}
+        local |= {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, ast.Store)}
+        self.scope = {name: value for name, value in scope.items() if name not in local}
+        self.write = write
+
+    def visit(self, node: ast.AST) -> Any:
+        with suppress(Exception):  # then it is no such part, or one that cannot be written
+            owner, value = self._part(node)
+            if not (inspect.ismodule(owner) or inspect.isclass(owner) or inspect.ismethod(value)):
+                return ast.parse(self.write(value), mode="eval").body
+        return self.generic_visit(node)
+
+    def _part(self, node: ast.AST) -> tuple[Any, Any]:
+        """The object that `node` reads from, and what it reads."""
+        match node:
+            case ast.Attribute(inner, name, ast.Load()):
+                return (owner := self._value(inner)), getattr(owner, name)
+            case ast.Subscript(inner, key, ast.Load()):
+                return (owner := self._value(inner)), owner[ast.literal_eval(key)]
+            case ast.Call(ast.Attribute(inner, "get"), arguments, []):
+                if isinstance(owner := self._value(inner), Mapping):
+                    return owner, owner.get(*map(ast.literal_eval, arguments))
+        raise NoSource
+
+    def _value(self, node: ast.AST) -> Any:
+        return self.scope[node.id] if isinstance(node, ast.Name) else self._part(node)[1]
 
 
 def _fields(value: Any) -> dict[str, Any]:

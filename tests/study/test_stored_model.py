@@ -10,6 +10,7 @@ import types
 import jax
 import numpy as np
 import pytest
+from absl import flags
 
 from cnnlab import Config, Experiment, UserError, models, ops
 from cnnlab.layers import DOWNSAMPLERS
@@ -165,6 +166,45 @@ def test_a_users_model_loads_without_its_files_or_data(tmp_path, case):
     kept = "model.py" if case in AS_SOURCE else "model.pickle"
     assert [path.name for path in trial.glob("model.*")] == [kept]
     np.testing.assert_array_equal(logits(load_model(trial, record)), expected)
+
+
+def test_only_the_parts_of_an_object_that_the_model_reads_are_stored(tmp_path, monkeypatch):
+    code = """
+        import argparse, os
+        from os import environ
+        args = argparse.Namespace(width=4, token="SECRET", out=pathlib.Path("runs"))
+        settings = {"act": nn.tanh, "sizes": [2, -3], "key": "SECRET"}
+        data = cnnlab.data.from_arrays(**tiny.arrays(), name="SECRET")
+        def shifted(x, args):
+            return x + args.shape[0] + ("ABSENT" in environ)
+        class Mine(nn.Module):
+            @nn.compact
+            def __call__(self, x):
+                x = settings["act"](nn.Dense(args.width)(x)) * settings["sizes"][-1] ** 2
+                x = x * float(os.environ.get("GAIN", 1)) * settings.get("other", 5)
+                return nn.Dense(len(data.class_names))(shifted(x, x).mean((1, 2)))
+        model = Mine()
+    """
+    monkeypatch.setenv("GAIN", "3")
+    monkeypatch.setenv("TOKEN", "SECRET")
+    record, expected = stored_and_deleted(code, tmp_path / "trial")
+    monkeypatch.delenv("GAIN")
+    assert "SECRET" not in (tmp_path / "trial/model.py").read_text()
+    np.testing.assert_array_equal(logits(load_model(tmp_path / "trial", record)), expected)
+
+
+def test_a_flag_keeps_the_value_that_it_had_in_training(tmp_path, monkeypatch):
+    code = """
+        from absl import flags
+        FLAGS = flags.FLAGS
+        model = nn.Sequential([lambda x: x * FLAGS.gain, tiny.Linear(3)])
+    """
+    monkeypatch.setattr(flags, "FLAGS", flags.FlagValues())
+    flags.DEFINE_float("gain", 1.0, "", flag_values=flags.FLAGS)
+    flags.FLAGS(["train.py", "--gain=3"])
+    record, expected = stored_and_deleted(code, tmp_path / "trial")
+    flags.FLAGS.gain = 1.0
+    np.testing.assert_array_equal(logits(load_model(tmp_path / "trial", record)), expected)
 
 
 def test_two_trials_keep_their_own_downsamplers_of_one_name(tmp_path):
