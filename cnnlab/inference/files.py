@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnlab.data.folder import File, files_in, is_image_name
+from cnnlab.data.folder import File, _entries, is_image_name
 from cnnlab.data.lazy_array import rows_per_chunk
 from cnnlab.data.workers import in_parts
 from cnnlab.errors import UserError
@@ -23,17 +23,11 @@ def find_images(paths: Iterable[str | Path], on_problem: OnProblem = refuse) -> 
     """Files as they are given, and the images at any depth in folders, in order."""
     found: list[File] = []
     for path in (Path(path).expanduser() for path in paths):
-        before = len(found)
-        try:
-            if path.is_dir():
-                found.extend(file for file in files_in(path) if is_image_name(file.path))
+        for item in list(_files_or_problems(path)) or [f"{path}: it holds no images"]:
+            if isinstance(item, File):
+                found.append(item)
             else:
-                found.append(File(str(path), path.stat().st_size, ""))
-            reason = None if len(found) > before else "it holds no images"
-        except (OSError, UserError) as error:
-            reason = _reason(error)
-        if reason:
-            on_problem(f"{path}: {reason}")
+                on_problem(item)
     return found
 
 
@@ -48,6 +42,21 @@ def read_images(
                 on_problem(f"{path}: {pixels}")
             else:
                 yield path, pixels
+
+
+def _files_or_problems(path: Path, above: tuple[Path, ...] = ()) -> Iterator[File | str]:
+    """Unlike in training, a folder that cannot be listed costs only what is in it."""
+    try:
+        if not path.is_dir():
+            yield File(str(path), path.stat().st_size, "")
+        elif (real := path.resolve()) in above:
+            yield f"{path}: it is a link to a folder that holds it"
+        else:
+            for inner in map(Path, _entries(path)):
+                if is_image_name(inner.name) or inner.is_dir():
+                    yield from _files_or_problems(inner, (*above, real))
+    except OSError as error:
+        yield f"{path}: {_reason(error)}"
 
 
 def _read_some(framing: Framing, files: Sequence[File]) -> list[tuple[str, np.ndarray | str]]:

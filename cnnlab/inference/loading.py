@@ -39,6 +39,11 @@ def _from_trial(folder: Path) -> Predictor:
     if ended and ended.row["status"] == "diverged":
         raise UserError(f"The trial {folder} diverged, and has no weights worth using.")
     if not (folder / WEIGHTS_FILE).is_file():
+        if ended and ended.row["status"] != "failed":
+            raise UserError(
+                f"{folder} has ended, but has no {WEIGHTS_FILE}. Either that was deleted, or "
+                "this is a try at a learning rate, which keeps no weights."
+            )
         raise UserError(
             f"The trial {folder} has not finished: it has no {WEIGHTS_FILE}. "
             "The study's command resumes it."

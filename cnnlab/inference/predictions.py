@@ -61,7 +61,8 @@ def write_csv(path: Path, predictions: Sequence[Prediction]) -> None:
         [as_cell(file), *(cell for name, p in guesses for cell in (as_cell(name), f"{p:.6g}"))]
         for file, guesses in predictions
     )
-    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
+    # Through a link, rather than in its place.
+    write_atomically(path.resolve(), text.getvalue().encode(errors="backslashreplace"))
 
 
 def _columns(predictions: Sequence[Prediction]) -> list[str]:

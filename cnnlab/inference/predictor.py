@@ -41,8 +41,9 @@ class Predictor(Specimen):
     preprocess: Preprocessing = field(repr=False)
     framing: Framing = field(repr=False)
     dtype: Dtype = "float32"
-    _programs: dict[tuple[int, int], parallel.Program] = field(default_factory=dict, repr=False)
-    _placed: dict[int, Any] = field(default_factory=dict, repr=False)  # by the number of devices
+    # By the batch's shape and by the number of devices. `dataclasses.replace` starts them anew.
+    _programs: dict[Any, parallel.Program] = field(default_factory=dict, init=False, repr=False)
+    _placed: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, images: Any) -> np.ndarray:
         """(N, classes) probabilities."""
@@ -89,6 +90,11 @@ class Predictor(Specimen):
             return [self.framing.of_image(given[0].copy())], 1
         array = np.asarray(given[0])
         is_one = array.ndim == 2 or array.shape[2:] in [(1,), (3,), (4,), self.framing.shape[2:]]
+        if not is_one and array.ndim == 3 and len(array) == self.framing.shape[-1] > 1:
+            raise UserError(
+                f"An array in the shape {array.shape} looks like one image with its channels "
+                "first. Put them last: image.transpose(1, 2, 0). Grey images can be (N, H, W, 1)."
+            )
         batch = as_pixels("images", array[None] if is_one else array)[0][:]
         return map(self.framing.of_pixels, batch), len(batch)
 

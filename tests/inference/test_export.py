@@ -12,6 +12,7 @@ from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.inference import export
 from cnnlab.inference.framing import Framing
 from cnnlab.inference.predictor import Predictor
+from tests import tiny
 
 WITHOUT_CNNLAB = """
 import sys
@@ -42,6 +43,19 @@ def test_the_artefact_needs_only_jax_and_takes_any_batch(study, tmp_path, python
         )
         facts = json.loads((tmp_path / name / "model.json").read_text())
         assert (facts["class_names"], facts["pixels_shape"]) == ([*net.class_names], [8, 8, 3])
+
+
+def test_an_enlarged_grey_trial_gives_its_recorded_losses_loaded_and_exported(tmp_path):
+    arrays = {k: v[:, :, :6, 0] if v.ndim == 4 else v for k, v in tiny.arrays().items()}
+    data = cnnlab.data.from_arrays(**arrays)
+    tiny.train(tmp_path, model=tiny.PlainFlax(), dataset=data, image_size=12, preprocess="contrast")
+    net, images = cnnlab.load(tmp_path / "base/seed_0"), arrays["x_test"]
+    assert net.framing.shape != net.image_shape
+    artefact = jax.export.deserialize(bytearray(export.program(net)))
+    recorded = np.load(tmp_path / "base/seed_0/test_scores.npz")["loss"]
+    for probabilities in (net(images), nn.softmax(artefact.call(net.pixels(images)))):
+        of_the_truth = probabilities[np.arange(len(images)), arrays["y_test"]]
+        np.testing.assert_allclose(-np.log(of_the_truth), recorded, atol=1e-5)
 
 
 def test_the_weights_are_the_trials_and_nothing_is_replaced(study, tmp_path, capsys):

@@ -1,9 +1,11 @@
 import csv
+import dataclasses
 import json
 import os
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,6 +13,7 @@ from PIL import Image
 import cnnlab
 from cnnlab import UserError
 from cnnlab.cli import main
+from cnnlab.inference.files import find_images
 from cnnlab.inference.framing import Framing
 
 
@@ -76,6 +79,38 @@ def test_bad_files_are_named_and_the_rest_predicted(study, photo, tmp_path, caps
     assert predict(study, folder / "half.png") == 2
 
 
+def test_a_folder_that_cannot_be_listed_costs_only_itself(tmp_path, monkeypatch):
+    for name in ("a.jpg", "locked/b.jpg", "open/c.jpg", "z.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "moved.jpg").symlink_to(tmp_path / "nowhere")
+
+    def scandir(folder, real=os.scandir):  # permissions do not stop root
+        if Path(folder).name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    problems = []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        found = find_images([tmp_path], problems.append)
+    assert [Path(file.path).name for file in found] == ["a.jpg", "c.jpg", "z.jpg"]
+    assert [problem.removeprefix(f"{tmp_path}{os.sep}") for problem in problems] == [
+        "locked: Permission denied",
+        "loop: it is a link to a folder that holds it",
+        "moved.jpg: No such file or directory",
+    ]
+
+
+def test_predictions_are_written_through_a_link(study, photo, tmp_path):
+    (tmp_path / "real.csv").touch()
+    (tmp_path / "link.csv").symlink_to(tmp_path / "real.csv")
+    assert predict(study, "--csv", tmp_path / "link.csv", photo) == 0
+    assert (tmp_path / "link.csv").is_symlink()
+    assert "photo.png" in (tmp_path / "real.csv").read_text("utf-8")
+
+
 def test_only_earlier_predictions_are_replaced(study, photo, tmp_path, capsys):
     before = photo.read_bytes()
     assert predict(study, "--csv", photo, study / "test") == 2
@@ -106,6 +141,18 @@ def test_every_form_of_an_image_gives_the_same(net, photo, tmp_path):
         net([photo, tmp_path / "typo.png"])
 
 
+def test_an_image_with_its_channels_first_is_not_three_grey_ones(net):
+    with pytest.raises(UserError, match="channels first"):
+        net(np.zeros((3, 8, 8), np.uint8))
+    assert len(net(np.zeros((3, 8, 8, 1), np.uint8))) == 3
+
+
+def test_a_copy_with_other_weights_predicts_with_them(net, photo):
+    assert not np.allclose(net(photo), 1 / 3, atol=1e-4)
+    blank = dataclasses.replace(net, variables=jax.tree.map(np.zeros_like, net.variables))
+    np.testing.assert_allclose(blank(photo), 1 / 3, atol=1e-6)
+
+
 def test_batches_keep_their_order(net, study, monkeypatch):
     whole = net(study / "test")
     monkeypatch.setattr("cnnlab.inference.predictor.MOST_IMAGES", 8)
@@ -125,6 +172,11 @@ def test_a_crop_fraction_cuts_out_the_centre():
     np.testing.assert_array_equal(Framing((4, 4, 1), 0.5).of_pixels(pixels), pixels[2:6, 4:8])
 
 
+def interrupt(trial):
+    shutil.rmtree(trial / "checkpoints")
+    (trial / "result.json").unlink()
+
+
 def diverge(trial):
     (trial / "result.json").write_text('{"status": "diverged"}')
 
@@ -134,7 +186,8 @@ def diverge(trial):
     [
         (shutil.rmtree, "does not exist"),
         (lambda trial: (trial / "config.json").unlink(), "not a trial's folder"),
-        (lambda trial: shutil.rmtree(trial / "checkpoints"), "has not finished"),
+        (interrupt, "has not finished"),
+        (lambda trial: shutil.rmtree(trial / "checkpoints"), "was deleted"),
         (lambda trial: (trial / "checkpoints/weights.npz").write_bytes(b"PK"), "is damaged"),
         (lambda trial: (trial / "preprocessing.npz").write_bytes(b"PK"), "preprocessing.npz"),
         (lambda trial: (trial / "config.json").write_text('{"format_version": 99}'), "Upgrade"),

@@ -7,8 +7,10 @@ import flax.linen as nn
 import numpy as np
 import pytest
 
+import cnnlab
 from cnnlab import insight, layers, views
 from cnnlab.cli import main
+from cnnlab.inference import examples
 
 
 def figures(page):
@@ -55,6 +57,13 @@ def test_mistakes_write_nothing(study, tmp_path, capsys):
     (tmp_path / "visualize.html").write_text("mine")
     assert main(command) == 2
     assert (tmp_path / "visualize.html").read_text() == "mine"
+
+
+def test_a_large_folder_gives_its_first_images_and_a_spread_of_the_others(study, monkeypatch):
+    net = cnnlab.load(study / "runs/ours/seed_0")
+    monkeypatch.setattr(examples, "MOST_IMAGES", 5)
+    assert examples.spread(net, range(11), first=2) == [0, 1, 2, 6, 10]
+    assert examples.spread(net, range(5), first=2) == [0, 1, 2, 3, 4]
 
 
 def test_a_model_without_feature_maps():
