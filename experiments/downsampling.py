@@ -1,6 +1,6 @@
 """Which way of lowering the resolution works best, and does that depend on the network?
 
-Every downsampler at every site of a VGG-11 and of a ResNet-8, each against max pooling.
+Every downsampler at every site of a three-stage VGG and of a ResNet-8, each against max pooling.
 """
 
 from cnnlab import Config, Experiment
@@ -12,7 +12,7 @@ METHODS = (
     *("strided_conv", "subsample", "space_to_depth"),
     *("blur", "max_blur", "polyphase"),
 )
-VGG = create("vgg11", stem="small", norm="batch", dropout=0.0)
+VGG = create("convnet", convs=1, stages=3, channels=128, dense=0, norm="batch")
 RESNET = create("resnet20", depths=(1, 1, 1), channels=64)
 
 experiment = Experiment(
@@ -22,7 +22,7 @@ experiment = Experiment(
         "downsampler": {method: {"model.downsample": method} for method in METHODS},
     },
     presets={
-        "quick": quick({"model.width": 0.125, "image_size": 16, "epochs": 1}),
+        "quick": quick({"model.width": 0.125, "image_size": 12, "epochs": 1}),
         "standard": standard(),
     },
 )

@@ -66,7 +66,7 @@ def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[File]:
     """At any depth and in a fixed order, without what operating systems and editors leave."""
     if (real := folder.resolve()) in above:
         raise UserError(f"{folder} is a link to a folder that holds it.")
-    for entry in _entries(folder):
+    for entry in visible_entries(folder):
         if entry.is_dir():
             yield from files_in(Path(entry.path), (*above, real))
         else:
@@ -79,7 +79,7 @@ def is_image_name(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES  # noqa: PTH122
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         shown = [e for e in entries if e.name[0] != "." and e.name.lower() not in SYSTEM_FILES]
     return sorted(shown, key=lambda entry: _spelling(entry.name))
@@ -91,11 +91,11 @@ def _spelling(name: str) -> str:
 
 
 def _folders(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
+    return [Path(entry.path) for entry in visible_entries(folder) if entry.is_dir()]
 
 
 def _loose_files(folder: Path) -> list[str]:
-    return [entry.path for entry in _entries(folder) if not entry.is_dir()]
+    return [entry.path for entry in visible_entries(folder) if not entry.is_dir()]
 
 
 def _inside_wrappers(folder: Path, left_out: list[str]) -> Path:

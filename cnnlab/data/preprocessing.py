@@ -103,8 +103,8 @@ def fit(
 def _normalize_contrast(images: Any) -> Any:
     """Centre each image and give it a fixed norm. A blank image stays zero."""
     centred = images - images.mean((1, 2, 3), keepdims=True)
-    spread = (centred**2).mean((1, 2, 3), keepdims=True) ** 0.5
-    return centred * (CONTRAST_NORM / math.sqrt(32 * 32 * 3)) / spread.clip(min=1e-4)
+    spread = (centred**2).mean((1, 2, 3), keepdims=True).clip(min=1e-8) ** 0.5
+    return centred * (CONTRAST_NORM / math.sqrt(32 * 32 * 3)) / spread
 
 
 def _channel_statistics(images: Rows) -> tuple[np.ndarray, np.ndarray]:

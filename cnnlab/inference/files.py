@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnlab.data.folder import File, _entries, is_image_name
+from cnnlab.data.folder import File, is_image_name, visible_entries
 from cnnlab.data.lazy_array import rows_per_chunk
 from cnnlab.data.workers import in_parts
 from cnnlab.errors import UserError
@@ -52,7 +52,7 @@ def _files_or_problems(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Fil
         elif (real := path.resolve()) in above:
             yield f"{path}: it is a link to a folder that holds it"
         else:
-            for inner in map(Path, _entries(path)):
+            for inner in map(Path, visible_entries(path)):
                 if is_image_name(inner.name) or inner.is_dir():
                     yield from _files_or_problems(inner, (*above, real))
     except OSError as error:

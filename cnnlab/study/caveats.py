@@ -44,6 +44,8 @@ def _rates(*pair: StoredVariant) -> str | None:
 
 
 def _edge_of_search(variant: StoredVariant) -> str | None:
+    if variant.search and all(row["status"] != "ok" for row in variant.search.values()):
+        return f"No rate that was tried for {variant.name} worked, so it has the lowest."
     if len(variant.rates) < 2 or variant.rate not in (variant.rates[0], variant.rates[-1]):
         return None
     end = "lowest" if variant.rate == variant.rates[0] else "highest"

@@ -42,7 +42,8 @@ def conclude(workdir: Path, console: Console, with_report: bool) -> Results:
 
             write_report(findings)
             console.print(f"Report:  {workdir / REPORT_FILE}")
-    return Results(workdir, complete(study.rows), findings.comparisons)
+    page = workdir / REPORT_FILE if with_report and not missing else None
+    return Results(workdir, complete(study.rows), findings.comparisons, page)
 
 
 def _print_findings(console: Console, findings: Findings) -> None:

@@ -1,6 +1,7 @@
 """A study as job arrays, with one task for each trial. The machines share the workdir."""
 
 import importlib.util
+import signal
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,19 +18,27 @@ from cnnlab.study.workdir import Workdir
 from cnnlab.study.worker import Worker
 from cnnlab.terminal import make_console
 from cnnlab.training import platforms
+from cnnlab.training.interruption import Interrupted
 
 CLUSTERS = dict.fromkeys(["slurm", "local"])
 RESOURCES = {"name": "cnnlab", "timeout_min": 60}
 
 
-def make_executor(cluster: str, resources: Mapping[str, Any], workdir: Path) -> Any:
+def make_executor(cluster: str, resources: Mapping[str, Any], home: Workdir) -> Any:
     look_up("cluster", cluster, CLUSTERS)
     if importlib.util.find_spec("submitit") is None:
         raise UserError("--cluster needs submitit: pip install submitit")
+    import cloudpickle
     import submitit
 
+    # A task gets such code by value, and could not tell whether it is still the same.
+    if b"__main__" in cloudpickle.dumps(home.plan.request):
+        raise UserError(
+            "Tasks cannot import the classes and functions of a script or a notebook. Put the "
+            "experiment in a file of its own, and give that file's path."
+        )
     with blame(f"Cannot use the cluster {cluster!r}"):
-        executor = submitit.AutoExecutor(workdir / JOBS_FOLDER, cluster=cluster)
+        executor = submitit.AutoExecutor(home.path / JOBS_FOLDER, cluster=cluster)
         executor.update_parameters(**{**RESOURCES, **resources})
     return executor
 
@@ -73,7 +82,13 @@ class Task:
         plan = make_plan(replace(self.request, variants=(job.variant,)))
         if plan.variants[job.variant].identity.digest != digest:
             raise UserError("The experiment or its data changed while this task was in the queue.")
-        Worker(Workdir(self.workdir, plan), make_console(), self.tensorboard).work([job])
+        worker = Worker(Workdir(self.workdir, plan), make_console(), self.tensorboard)
+        while True:
+            try:
+                return worker.work([job])
+            except Interrupted as stop:
+                # Now that the trial is saved, submitit queues the task again or lets it go on.
+                signal.raise_signal(stop.number)
 
     def checkpoint(self, job: Job, digest: str) -> Any:
         """submitit calls this at a pre-emption or a time limit. The task then resumes."""

@@ -65,7 +65,7 @@ def find(study: Study) -> Findings:
     own = (name for variant in variants for name in variant.config["metrics"])
     measures = measures_in((column for row in study.rows for column in row), own)
     estimates = {
-        (variant.name, measure.name): Estimate.of(scores)
+        (variant.name, measure.name): Estimate.of(scores, _one_answer(variant, measure))
         for variant in variants
         for measure in measures
         if (scores := _scores(variant.ok, measure)) is not None and np.isfinite(scores).all()
@@ -94,6 +94,8 @@ def _compare(
     subject = variant.name, reference.name, measure
     if trouble := [text for side in (variant, reference) for text in _trouble(side)]:
         return Comparison(*subject, "withheld", f"{'; '.join(trouble)}.")
+    if _definition(variant, measure) != _definition(reference, measure):
+        return Comparison(*subject, "withheld", "The two measure it in different ways.")
     difference = _difference(variant, reference, measure)
     if difference is not None and not np.isfinite(difference.mean):
         return Comparison(*subject, "withheld", "Some of its values are not finite.")
@@ -106,8 +108,9 @@ def _compare(
         to_go = counted(waiting, "trial")
         return found("withheld", f"The study is unfinished, with {to_go} of these two to go.")
     assert difference is not None
-    look = 1 + sum(seeds < difference.seeds for seeds in study.looks)
-    rate, next_rate = (statistics.error_rate(len(study.comparisons), n) for n in (look, look + 1))
+    looks = study.looks.get(frozenset([variant.name, reference.name]), [])
+    look = 1 + sum(seeds < difference.seeds for seeds in looks)
+    rate, next_rate = (statistics.error_rate(study.comparisons_in_all, n) for n in (look, look + 1))
     if (interval := difference.interval(rate)) is None:
         return found("withheld", "One seed cannot tell it from chance.")
 
@@ -117,7 +120,19 @@ def _compare(
         detail = _advice(needed, statistics.test_set_growth(difference, margin, next_rate))
     elif margin is not None and max(map(abs, interval)) < margin:
         detail = f"That is within the margin of {margin:g}{' points' * measure.in_percent}."
+    if len(variant.ok[0].scores[measure.name]) == 1:
+        detail = f"{detail} The interval is over seeds only, without the test set's luck.".strip()
     return found(measure.judge(outcome), detail, interval=interval, seeds_needed=needed)
+
+
+def _definition(variant: StoredVariant, measure: Measure) -> object:
+    """Whatever of the config says how the measure is taken."""
+    config = variant.config
+    if measure.name == "own_loss":
+        return config["loss"], config["label_smoothing"]
+    if measure.is_own_metric:
+        return config["metrics"].get(measure.name)
+    return config["test_transforms"].get(measure.name.rpartition("_")[0])
 
 
 def _advice(seeds: int | None, growth: float) -> str:
@@ -147,8 +162,17 @@ def _difference(
     if ours is None or theirs is None:
         return None
     if variant.config["dataset"] == reference.config["dataset"] and ours.shape == theirs.shape:
-        return Estimate.of(ours - theirs)
-    return Estimate.of(ours).minus_independent(Estimate.of(theirs))
+        return Estimate.of(ours - theirs, _one_answer(variant, measure))
+    first = Estimate.of(ours, _one_answer(variant, measure))
+    return first.minus_independent(Estimate.of(theirs, _one_answer(reference, measure)))
+
+
+def _one_answer(variant: StoredVariant, measure: Measure) -> float:
+    """The most points that one test image is worth."""
+    counts = np.unique(variant.ok[0].scores["true_class"], return_counts=True)[1]
+    if measure.name == "balanced_accuracy":
+        return float(100 / len(counts) / counts.min())
+    return float(100 / counts.sum()) if measure.in_percent else 0.0
 
 
 def _scores(trials: list[StoredTrial], measure: Measure) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """What a study will do: each variant with its data and cost, and the jobs in their order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -56,6 +57,7 @@ class Plan:
     base: Identity  # of the config before any variant changes it
     variants: dict[str, Variant]
     seeds: int
+    variant: Callable[[str], Variant]  # any of the experiment's, chosen or not
 
     @property
     def searches(self) -> list[Job]:

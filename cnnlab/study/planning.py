@@ -68,7 +68,7 @@ def make_plan(request: Request) -> Plan:
     _check_sizes_agree(experiment, variants)
     _check_margins(experiment, variants)
     identity = _identify_base(experiment, (preset.overrides, overrides), read)
-    return Plan(request, experiment, preset_name, preset, identity, variants, seeds)
+    return Plan(request, experiment, preset_name, preset, identity, variants, seeds, planned)
 
 
 def _check_still_differ(

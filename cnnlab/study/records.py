@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import Any
 
 import cnnlab
+from cnnlab.study import looks
 from cnnlab.study.layout import FORMAT_VERSION, Job
 from cnnlab.study.plan import Plan
 from cnnlab.training import devices
@@ -26,7 +27,10 @@ def study_record(plan: Plan, before: dict[str, Any], done: dict[str, int]) -> di
         }
         for name, variant in plan.variants.items()
     }
-    least_done = min(done.get(name, 0) for name in plan.variants)
+    for name in variants.keys() - experiment.variants.keys():  # nothing more is due of these
+        variants[name] = variants[name] | {"seeds": 0}
+    asked = {name: variant["seeds"] for name, variant in variants.items()}
+    seen = looks.updated(looks.from_json(before.get("looks", [])), experiment.pairs, asked, done)
     in_order = dict.fromkeys(name for name in (*experiment.variants, *variants) if name in variants)
     return {
         "format_version": FORMAT_VERSION,
@@ -37,23 +41,13 @@ def study_record(plan: Plan, before: dict[str, Any], done: dict[str, int]) -> di
         "commands": list(dict.fromkeys([*before.get("commands", ()), command])),
         "comparisons": experiment.pairs,
         "margins": experiment.margins,
-        "looks": looks(before.get("looks", []), plan.seeds, least_done, max([0, *done.values()])),
+        "looks": looks.to_json(seen),
         "factors": {name: list(levels) for name, levels in experiment.factors.items()},
         "published": experiment.published and asdict(experiment.published),
         "default_dtype": before.get("default_dtype"),  # the first trial's hardware decides it
         "config": plan.base.values,
         "variants": {name: variants[name] for name in in_order},
     }
-
-
-def looks(before: list[int], seeds: int, least_done: int, most_done: int) -> list[int]:
-    """The numbers of seeds at which the user could have seen a verdict and stopped.
-
-    Who cuts a study short and then settles for fewer seeds may have watched every one of them.
-    """
-    if any(count > max(most_done, seeds) for count in before):
-        before = list(range(most_done + 1))
-    return sorted({count for count in (*before, max(seeds, least_done)) if count > 1})
 
 
 def trial_record(plan: Plan, job: Job, default_dtype: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Request:
     variants: tuple[str, ...] | None = None
     seeds: int | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    workdir: str | Path | None = None
 
     def command(self, seeds: int) -> str:
         """For a shell, or for Python where the request holds objects."""
@@ -31,6 +32,7 @@ class Request:
         for key, value in self.overrides.items():
             text = _as_text(value)
             words += ["--dataset", text] if key == "dataset" else ["--set", f"{key}={text}"]
+        words += ["--workdir", str(self.workdir)] if self.workdir else []
         return shlex.join(words)
 
     def _call(self, seeds: int) -> str:
@@ -39,7 +41,8 @@ class Request:
             key: canonical(value) if _is_text(value) else ...
             for key, value in self.overrides.items()
         }
-        options = {"preset": self.preset, "variants": self.variants, "seeds": seeds}
+        options: dict[str, Any] = {"preset": self.preset, "variants": self.variants, "seeds": seeds}
+        options["workdir"] = self.workdir and str(self.workdir)
         given = (f"{name}={value!r}" for name, value in options.items() if value)
         words = ["experiment" if is_object else repr(str(self.experiment)), *given]
         words += [f"overrides={overrides!r}".replace(": Ellipsis", ": ...")] if overrides else []

@@ -8,7 +8,6 @@ from typing import Any
 
 from cnnlab.files import as_cell
 from cnnlab.study.findings import Comparison
-from cnnlab.study.layout import REPORT_FILE
 from cnnlab.study.stored import Row
 
 FIRST_COLUMNS = ("variant", "seed", "status", "test_accuracy", "test_loss", "test_examples")
@@ -25,6 +24,7 @@ class Results:
     workdir: Path
     rows: list[Row]
     comparisons: list[Comparison] = field(default_factory=list)  # by measure, accuracy first
+    report: Path | None = None
 
     def of(self, variant: str, column: str = "test_accuracy") -> list[Any]:
         """One column, over the variant's trials whose status is "ok"."""
@@ -35,8 +35,7 @@ class Results:
         """A notebook shows the report."""
         from cnnlab.pages.html import framed
 
-        report = self.workdir / REPORT_FILE
-        return framed(report.read_text("utf-8")) if report.exists() else None
+        return framed(self.report.read_text("utf-8")) if self.report else None
 
 
 def complete(rows: list[Row]) -> list[Row]:

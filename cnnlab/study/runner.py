@@ -1,6 +1,7 @@
 """`cnnlab.run`: from an experiment to its report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +55,10 @@ def run(
     platforms.start(None if cluster else platform)  # a login node need not have what tasks need
     overrides = {**(overrides or {}), **({} if dataset is None else {"dataset": dataset})}
     names = None if variants is None else (variants,) if isinstance(variants, str) else (*variants,)
-    plan = make_plan(Request(experiment, preset, names, seeds, overrides))
+    plan = make_plan(Request(experiment, preset, names, seeds, overrides, workdir))
     _check_hosts_agree(plan)
     home, console = Workdir.choose(workdir, plan), make_console(quiet or not hosts.is_first())
-    executor = cluster and clusters.make_executor(cluster, resources or {}, home.path)
+    executor = cluster and clusters.make_executor(cluster, resources or {}, home)
     opening.print_opening(console, home, cluster)
     if dry_run:
         opening.print_plan(console, plan)
@@ -77,7 +78,7 @@ def run(
 def _finish(home: Workdir, console: Console, report: bool) -> Results:
     results, asked = conclude(home.path, console, report), {job[:2] for job in home.plan.trials}
     rows = [row for row in results.rows if (row["variant"], row["seed"]) in asked]
-    return Results(home.path, rows, results.comparisons)
+    return replace(results, rows=rows)
 
 
 def _check_hosts_agree(plan: Plan) -> None:

@@ -24,26 +24,29 @@ class Estimate:
     by_seed: tuple[float, ...]
     test_variance: float  # of the mean, from the choice of test examples: seeds do not lower it
     least_spread: float = 0.0  # over seeds, that the luck on single examples alone would cause
+    one_answer: float = 0.0  # how far one example can move the mean, where that is known
 
     @staticmethod
-    def of(scores: np.ndarray) -> "Estimate":
+    def of(scores: np.ndarray, one_answer: float = 0.0) -> "Estimate":
         """From (seeds, examples) scores, as a two-way layout with both factors random."""
         seeds, examples = scores.shape
         by_seed = scores.mean(1, dtype=np.float64)
         if min(seeds, examples) < 2:
-            return Estimate(tuple(by_seed.tolist()), 0.0)
+            return Estimate(tuple(by_seed.tolist()), 0.0, one_answer=one_answer)
         by_example = scores.mean(0, dtype=np.float64)
         residuals = scores - by_seed[:, None] - by_example + by_seed.mean()
         noise = np.square(residuals).sum() / ((seeds - 1) * (examples - 1))
         # A single trial's luck on an example is in the spread over seeds already.
         test_variance = max(0.0, by_example.var(ddof=1) - noise / seeds) / examples
-        return Estimate(tuple(by_seed.tolist()), float(test_variance), math.sqrt(noise / examples))
+        least_spread = math.sqrt(noise / examples)
+        return Estimate(tuple(by_seed.tolist()), float(test_variance), least_spread, one_answer)
 
     def minus_independent(self, other: "Estimate") -> "Estimate":
         """The difference by seed, for two estimates from different test examples."""
         by_seed = tuple(a - b for a, b in zip(self.by_seed, other.by_seed, strict=True))
         least_spread = math.hypot(self.least_spread, other.least_spread)
-        return Estimate(by_seed, self.test_variance + other.test_variance, least_spread)
+        one_answer = max(self.one_answer, other.one_answer)
+        return Estimate(by_seed, self.test_variance + other.test_variance, least_spread, one_answer)
 
     @property
     def seeds(self) -> int:
@@ -73,7 +76,12 @@ class Estimate:
         level = 1 - error_rate / 2
         t, z = special.stdtrit(seeds - 1, level), special.ndtri(level)
         from_seeds = np.maximum(t * (self.spread or 0.0), z * self.least_spread) / np.sqrt(seeds)
-        return np.hypot(from_seeds, z * math.sqrt(self.test_variance))
+        return np.hypot(from_seeds, math.hypot(*self.reach_of_test_set(error_rate)))
+
+    def reach_of_test_set(self, error_rate: float) -> tuple[float, float]:
+        """For the variation that it shows, and for cases too rare to be in it (the rule of 3)."""
+        shown = special.ndtri(1 - error_rate / 2) * math.sqrt(self.test_variance)
+        return float(shown), math.log(2 / error_rate) * self.one_answer
 
 
 def error_rate(comparisons: int, look: int) -> float:
@@ -101,9 +109,11 @@ def seeds_needed(difference: Estimate, margin: float | None, error_rate: float) 
 
 def test_set_growth(difference: Estimate, margin: float | None, error_rate: float) -> float:
     """How many times larger the test set must be for any number of seeds to resolve it."""
-    room = _room(difference, margin)
-    floor = special.ndtri(1 - error_rate / 2) ** 2 * difference.test_variance
-    return float(floor / room**2) if room else math.inf
+    room, (shown, unseen) = _room(difference, margin), difference.reach_of_test_set(error_rate)
+    # The root of: shown² / growth + (unseen / growth)² = room²
+    return (
+        (shown**2 + math.hypot(shown**2, 2 * room * unseen)) / (2 * room**2) if room else math.inf
+    )
 
 
 def _room(difference: Estimate, margin: float | None) -> float:

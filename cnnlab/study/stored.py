@@ -18,6 +18,7 @@ from cnnlab.study.layout import (
     folder_name,
     read_versioned,
 )
+from cnnlab.study.looks import Looks, from_json
 
 __all__ = ["Row", "StoredTrial", "StoredVariant", "Study", "read_study", "read_versioned"]
 
@@ -76,6 +77,11 @@ class StoredVariant:
         return [trial for trial in self.trials if trial.is_ok]
 
     @property
+    def begun(self) -> list[StoredTrial]:
+        """Those that have a record. A cluster's task can fail before it writes one."""
+        return [trial for trial in self.trials if (trial.folder / CONFIG_FILE).exists()]
+
+    @property
     def waiting(self) -> int:
         return len(set(range(self.seeds)) - {trial.row["seed"] for trial in self.trials})
 
@@ -84,9 +90,9 @@ class StoredVariant:
         """The learning rate of its trials, once that is known."""
         if len(self.rates) == 1:
             return self.rates[0]
-        return (
-            best_rate(self.search) if self.rates and len(self.search) == len(self.rates) else None
-        )
+        is_searched = self.rates and len(self.search) == len(self.rates)
+        best = best_rate(self.search) if is_searched else None
+        return self.ok[0].row.get("learning_rate", best) if self.ok else best
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,9 @@ class Study:
     note: str
     commands: list[str]  # that made it, in order
     comparisons: list[tuple[str, str]]  # (variant, reference), of the variants that are here
+    comparisons_in_all: int  # that the experiment has, so also those that may be run later
     margins: dict[str, float]  # by measure
-    looks: list[int]  # the numbers of seeds at which a verdict could be seen
+    looks: Looks
     factors: dict[str, list[str]]  # the levels of each factor, if the variants are a grid
     published: dict[str, Any] | None  # "source", and "errors" in percent by variant
     variants: dict[str, StoredVariant]
@@ -122,9 +129,24 @@ def read_study(workdir: str | Path, strictly: bool = False) -> Study:
         name: _variant(path, name, facts, strictly) for name, facts in record["variants"].items()
     }
     pairs = [(a, b) for a, b in record["comparisons"] if a in variants and b in variants]
-    plain = ("experiment", "question", "preset", "note", "commands", "margins", "looks", "factors")
-    given = {key: record[key] for key in (*plain, "published")}
-    return Study(path, **given, comparisons=pairs, variants=variants)
+    plain = (
+        "experiment",
+        "question",
+        "preset",
+        "note",
+        "commands",
+        "margins",
+        "factors",
+        "published",
+    )
+    return Study(
+        path,
+        **{key: record[key] for key in plain},
+        comparisons=pairs,
+        comparisons_in_all=len(record["comparisons"]),
+        looks=from_json(record["looks"]),
+        variants=variants,
+    )
 
 
 def read_ended(folder: Path, strictly: bool = False) -> StoredTrial | None:

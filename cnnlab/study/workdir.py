@@ -65,7 +65,8 @@ class Workdir:
     def differences(self) -> list[str]:
         if (study := self._study()) and (lines := self.plan.base.differences(study["config"])):
             return lines
-        each = (self._differences(name) for name in self.plan.variants)
+        # Those that are not chosen count too, since the chosen ones are compared with them.
+        each = (self._differences(name) for name in self.plan.experiment.variants)
         return sorted(set().union(*each))
 
     @on_first
@@ -142,8 +143,9 @@ class Workdir:
         return _read(path, advice) if path.is_file() else {}
 
     def _differences(self, name: str) -> set[str]:
-        configs = (self.path / folder_name(name)).glob(f"*/{CONFIG_FILE}")
-        identity = self.plan.variants[name].identity.with_default_dtype(self.default_dtype())
+        if not (configs := list((self.path / folder_name(name)).glob(f"*/{CONFIG_FILE}"))):
+            return set()
+        identity = self.plan.variant(name).identity.with_default_dtype(self.default_dtype())
         advice = "Restore it from a backup, or delete its folder to train that trial again."
         lines = (identity.differences(_read(path, advice)["config"]) for path in configs)
         return {f"{line} (variant {name!r})" for some in lines for line in some}

@@ -95,6 +95,8 @@ class Worker:
             return job.rate
         if not variant.rates_to_try:
             return next(iter(variant.config.optimizer.candidates), None)
+        if (first := self._home.result(Job(job.variant, 0))) and first["status"] != "failed":
+            return first["learning_rate"]  # even if the search was made again, on other hardware
         search = {}
         for rate in variant.rates_to_try:
             row = self._home.result(Job(job.variant, rate=rate))

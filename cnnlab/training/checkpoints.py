@@ -1,5 +1,6 @@
 """Saving an unfinished trial's state with Orbax, and finding the newest copy that is whole."""
 
+import errno
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,12 @@ from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
 
 KEPT = 2  # so that one is left when the newest is damaged
+PASSING = (
+    errno.EIO,
+    errno.EACCES,
+    errno.ENOTCONN,
+    errno.ESTALE,
+)  # the disk's fault, not the file's
 
 
 class Checkpoints:
@@ -72,6 +79,8 @@ class Checkpoints:
             try:
                 found = self._writer.restore(folder, wanted)
             except Exception as error:  # Orbax and TensorStore raise many kinds
+                if isinstance(error, MemoryError) or getattr(error, "errno", None) in PASSING:
+                    raise
                 logging.warning("%s is damaged, so training goes on from before it.", folder)
                 logging.info("Reading it raised: %s", error)
                 aside = folder.with_suffix(".damaged")

@@ -1,4 +1,4 @@
-"""Holding Ctrl-C and SIGTERM back until the trial is saved."""
+"""Holding Ctrl-C and a scheduler's signals back until the trial is saved."""
 
 import signal
 import threading
@@ -9,34 +9,45 @@ from typing import Any
 from cnnlab.errors import explain
 
 
+class Interrupted(KeyboardInterrupt):
+    number: int = signal.SIGINT  # the signal that was held back
+
+
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """Sets the event at the first signal, and raises KeyboardInterrupt at the end of the block.
+    """Sets the event at the first signal, and raises `Interrupted` at the end of the block.
 
     A second signal acts at once.
     """
-    requested = threading.Event()
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    requested, interrupted = threading.Event(), Interrupted()
 
     def restore() -> None:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def request(*_: Any) -> None:
+    def request(number: int, _: Any) -> None:
+        interrupted.number = number
         requested.set()
         restore()
 
-    before = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
+    before = {number: signal.getsignal(number) for number in _signals()}
+    for number in before:
         signal.signal(number, request)
     try:
         yield requested
     except Exception as error:
         if not requested.is_set():
             raise
-        raise KeyboardInterrupt(f"The last save failed. {explain(error)}") from error
+        interrupted.args = (f"The last save failed. {explain(error)}",)
     finally:
         restore()
     if requested.is_set():
-        raise KeyboardInterrupt
+        raise interrupted
+
+
+def _signals() -> list[int]:
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    notice = getattr(signal, "SIGUSR2", None)  # submitit's, before a pre-emption or a time limit
+    is_expected = notice is not None and callable(signal.getsignal(notice))
+    return [signal.SIGINT, signal.SIGTERM, *([notice] if notice and is_expected else [])]

@@ -126,14 +126,19 @@ def _train(
             stop, due = hosts.gathered(np.array([interrupted.is_set(), now > next_save])).any(0)
             if (stop or due) and step < trainer.steps:
                 checkpoints.save(state, asdict(history))
-                rest = (time.monotonic() - now) / MOST_TIME_SAVING
-                next_save = now + np.clip(rest, *np.array([1, 10]) * SECONDS_BETWEEN_CHECKPOINTS)
+                next_save = now + seconds_between_saves(time.monotonic() - now)
             if stop:
                 interrupted.set()  # the signal may have reached another host only
                 break
         if step == trainer.steps:
             hosts.on_first(write_weights)(folder, state.variables, asdict(history))
     return state.variables, history
+
+
+def seconds_between_saves(held_up: float) -> float:
+    """After a save that held training up for that many seconds."""
+    usual = SECONDS_BETWEEN_CHECKPOINTS
+    return min(max(usual, held_up / MOST_TIME_SAVING), 10 * usual)
 
 
 def _end_epoch(trainer: Trainer, state: State, history: History) -> State:

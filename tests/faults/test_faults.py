@@ -120,6 +120,24 @@ def test_a_disk_that_takes_nothing_more_loses_nothing(
     assert tiny.contents(study) == tiny.contents(whole)
 
 
+def test_a_disk_that_fills_at_any_write_is_recovered_from(whole, tmp_path, monkeypatch):
+    room, sync = 0, os.fsync
+
+    def fill_up(descriptor):
+        nonlocal room
+        if (room := room - 1) < 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(descriptor)
+
+    for writes in range(2, 13):
+        room, workdir = writes, tmp_path / str(writes)
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+            patch.setattr(os, "fsync", fill_up)
+            tiny.run(PAIR, workdir=workdir)
+        tiny.run(PAIR, workdir=workdir)
+        assert tiny.contents(workdir) == tiny.contents(whole)
+
+
 def test_a_real_lack_of_memory_fails_one_trial_and_says_what_to_do(tmp_path):
     def enormous(logits, targets):
         spread = jnp.sort(logits[:, :1] * jnp.arange(2**30), 1)[:, :, None] + jnp.arange(2**13)

@@ -11,6 +11,7 @@ from cnnlab import Experiment, Optimizer, UserError
 from cnnlab.study import cluster
 from cnnlab.study.layout import Job
 from cnnlab.study.request import Request
+from cnnlab.training.trainer import Trainer
 from tests import tiny
 
 SEARCHED = {"optimizer": Optimizer("sgd", (1e-6, 0.1))}
@@ -41,9 +42,54 @@ def test_a_task_that_dies_is_a_failed_trial(tmp_path, monkeypatch):
             raise SystemError("lost")
         return logits[:, 0]
 
-    (row,) = tiny.run(Experiment(tiny.config(loss=dies_in_a_task)), cluster="local").rows
+    (row,) = tiny.run(
+        Experiment(tiny.config(loss=dies_in_a_task)), cluster="local", report=True
+    ).rows
     assert row["status"] == "failed"
     assert "SystemError: lost" in Path(row["problem"].rpartition("see ")[2]).read_text()
+
+
+PRE_EMPTED = """
+import os, signal
+import flax.linen as nn
+from cnnlab import Experiment
+from cnnlab.training.trainer import Trainer
+from tests import tiny
+
+class Mine(nn.Module):
+    @nn.compact
+    def __call__(self, images):
+        return nn.Dense(3)(images.mean((1, 2)))
+
+def step(trainer, state, advance=Trainer.advance):
+    with open("steps", "a") as log:
+        print(os.getpid(), int(state.step), file=log)
+    trainer._steps_per_wait = 1
+    if number := {2: signal.SIGTERM, 7: signal.SIGUSR2}.get(int(state.step)):  # as Slurm sends
+        signal.raise_signal(number)
+    return advance(trainer, state)
+
+Trainer.advance = step
+experiment = Experiment(tiny.config(model=Mine()))
+"""
+
+
+def test_a_pre_empted_task_saves_is_queued_again_and_repeats_no_step(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Trainer, "advance", Trainer.advance)  # the file replaces it
+    (tmp_path / "mine.py").write_text(PRE_EMPTED)
+    assert tiny.run("mine.py", cluster="local").rows[0]["status"] == "ok"
+    log = [line.split() for line in (tmp_path / "steps").read_text().splitlines()]
+    assert [int(step) for _, step in log] == list(range(12))
+    assert log[0][0] == log[7][0] != log[8][0]
+
+
+def test_a_scripts_own_code_is_refused_before_anything_is_submitted(tmp_path):
+    script = {"__name__": "__main__"}
+    exec("def loss(logits, targets): return logits[:, 0]", script)
+    with pytest.raises(UserError, match="in a file of its own"):
+        tiny.run(Experiment(tiny.config(loss=script["loss"])), cluster="local")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_task_refuses_an_experiment_that_changed_in_the_queue(tmp_path):

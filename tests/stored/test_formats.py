@@ -18,7 +18,7 @@ def stored(request, tmp_path, monkeypatch):
 
 def test_its_report_is_rebuilt(stored):
     results = cnnlab.report("study", quiet=True)
-    assert [row["learning_rate"] for row in results.rows] == [0.1, 0.1, 0.1]
+    assert [row["learning_rate"] for row in results.rows] == [0.001, 0.001, 0.1]
     assert "1 trial of these two to go" in Path("study/report.html").read_text("utf-8")
 
 

@@ -36,7 +36,13 @@ def write_study(workdir, trials, facts=None, **study):
     variants = {}
     for name, outcomes in trials.items():
         own = dict((facts or {}).get(name, {}))
-        config = {"dataset": "images #0", "epochs": 3, "metrics": {}, "match": None}
+        config = {
+            "dataset": "images #0",
+            "epochs": 3,
+            "metrics": {},
+            "test_transforms": {},
+            "match": None,
+        }
         config |= own.pop("config", {})
         data, curves = DATA | own.pop("data", {}), own.pop("curves", CURVES)
         for rate, outcome in own.pop("search", {}).items():
@@ -56,7 +62,6 @@ def write_study(workdir, trials, facts=None, **study):
         "commands": ["cnnlab run --experiment made_up.py"],
         "comparisons": [[name, first] for name in others],
         "margins": {"accuracy": 0.5},
-        "looks": [len(trials[first])],
         "factors": {},
         "published": None,
         "default_dtype": "float32",
@@ -64,7 +69,10 @@ def write_study(workdir, trials, facts=None, **study):
         "variants": variants,
     }
     workdir.mkdir(parents=True, exist_ok=True)
-    (workdir / "study.json").write_text(json.dumps(record | study))
+    record |= study
+    seeds = study.get("looks", [len(trials[first])])
+    record["looks"] = [{"pair": list(pair), "seeds": seeds} for pair in record["comparisons"]]
+    (workdir / "study.json").write_text(json.dumps(record))
     return workdir
 
 

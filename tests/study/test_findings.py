@@ -5,6 +5,7 @@ import cnnlab
 from cnnlab.study.findings import find
 from cnnlab.study.stored import read_study
 from cnnlab.study.tables import variants_table
+from cnnlab.training.evaluation import balanced_terms
 from tests.study.stored_studies import scores, write_study
 
 
@@ -36,9 +37,10 @@ def test_better_and_worse_follow_each_measures_direction(compare):
 
 
 def test_equivalent_takes_an_interval_inside_the_margin(compare):
-    new = trials(0.801, 0.809, 0.79, 0.801, 0.819)
-    assert compare(OLD, new).verdict == "equivalent"
-    narrow = compare(OLD, new, margins={"accuracy": 0.1})
+    old = trials(0.80, 0.81, 0.79, 0.80, 0.82, examples=10_000)
+    new = trials(0.801, 0.809, 0.79, 0.801, 0.819, examples=10_000)
+    assert compare(old, new).verdict == "equivalent"
+    narrow = compare(old, new, margins={"accuracy": 0.1})
     assert (narrow.verdict, narrow.seeds_needed > 5) == ("unresolved", True)
     assert f"About {narrow.seeds_needed} seeds" in narrow.detail
 
@@ -84,7 +86,7 @@ def test_an_own_metric_is_higher_or_lower_and_needs_its_own_margin(compare):
             trial | {"sparsity": offset // 2 + row} for trial, row in zip(OLD, noise, strict=True)
         ]
 
-    facts = {"old": {"config": {"metrics": {"sparsity": "f"}}}}
+    facts = {name: {"config": {"metrics": {"sparsity": "f"}}} for name in ("old", "new")}
     verdicts = [
         compare(
             with_metric(0), with_metric(offset), "sparsity", facts=facts, margins=margins
@@ -105,9 +107,12 @@ def test_a_metric_that_is_not_finite_is_withheld(compare):
 
 def test_different_test_sets_are_not_paired_by_example(compare):
     same = [scores(0.8)] * 3
-    assert np.ptp(compare(same, same).interval) == 0
+    unseen = 100 * np.log(2 / 0.04) / 1000
+    assert compare(same, same).interval == pytest.approx((-unseen, unseen))
     found = compare(same, same, facts={"new": {"config": {"dataset": "images #1"}}})
-    assert np.ptp(found.interval) / 2 == pytest.approx(2.054 * 100 * np.sqrt(2 * 0.16 / 999), 1e-3)
+    assert np.ptp(found.interval) / 2 == pytest.approx(
+        np.hypot(2.054 * 100 * np.sqrt(2 * 0.16 / 999), unseen), 1e-3
+    )
     assert "different data" in found.caveats[-1]
 
 
@@ -134,3 +139,41 @@ def test_a_folder_without_a_study_is_an_error_that_points_to_one(tmp_path):
     for wrong in ("runs", "runs/mine/old/seed_0"):
         with pytest.raises(cnnlab.UserError, match=r"holds no study.*Did you mean .*mine\?"):
             cnnlab.report(tmp_path / wrong)
+
+
+def test_a_tiny_test_set_or_a_rare_class_gives_no_verdict(compare):
+    perfect = [scores(1.0, 18)] * 5
+    assert compare(perfect, perfect).verdict == "unresolved"
+
+    labels = np.repeat([0, 1, 2], [200, 200, 1])
+    old, new = (
+        scores(1.0, 401)
+        | {"true_class": labels, "balanced_accuracy": balanced_terms(right, labels)}
+        for right in (labels < 2, labels < 3)
+    )
+    found = compare([old] * 5, [new] * 5, "balanced_accuracy")
+    assert (found.verdict, found.difference.mean) == ("unresolved", pytest.approx(100 / 3))
+
+
+def test_two_different_losses_are_not_compared(compare):
+    old, new = ([t | {"own_loss": scale * t["loss"]} for t in OLD] for scale in (1, 0.5))
+    facts = {name: {"config": {"loss": name, "label_smoothing": 0}} for name in ("old", "new")}
+    found = compare(old, new, "own_loss", facts=facts)
+    assert (found.verdict, found.detail) == ("withheld", "The two measure it in different ways.")
+
+
+def test_a_summary_of_the_whole_test_set_says_what_its_interval_lacks(compare):
+    old, new = ([t | {"f1": np.array([value])} for t in OLD] for value in (0.5, 0.6))
+    assert "over seeds only" in compare(old, new, "f1").detail
+
+
+def test_comparisons_that_are_yet_to_run_count_too(compare):
+    new = trials(0.81, 0.83, 0.79, 0.82, 0.83)
+    planned = compare(OLD, new, comparisons=[["new", "old"], ["third", "old"]])
+    assert planned.interval == compare(OLD, new, others={"third": new}).interval
+
+
+def test_the_reports_headline_is_over_the_seeds_that_both_have(tmp_path):
+    write_study(tmp_path, {"old": trials(0.8, 0.8, 0.8, 0.9, 0.9), "new": trials(0.83, 0.83, 0.83)})
+    page = cnnlab.report(tmp_path, quiet=True).report.read_text("utf-8")
+    assert "83.00% against 80.00%, over the 3 seeds that both have" in page

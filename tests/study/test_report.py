@@ -129,7 +129,7 @@ def test_a_run_ends_with_a_report_of_its_results(trained):
     origin = text(page.sections["Reproducing it"])
     assert f"jax {record['versions']['jax']}" in origin
     assert record["data"]["fingerprint"] in origin
-    assert "cnnlab.run(experiment, seeds=2)" in origin
+    assert f"cnnlab.run(experiment, seeds=2, workdir={str(workdir)!r})" in origin
 
 
 def test_the_page_needs_no_other_file_and_embeds_the_figures_beside_it(trained):
@@ -187,7 +187,7 @@ def test_it_leads_with_the_verdict_and_all_that_qualifies_it(tmp_path):
 def test_a_grid_of_twenty_leads_with_a_tally_and_draws_each_variant(tmp_path):
     levels = [f"m{number}" for number in range(10)]
     studied = {
-        f"{net}+{level}": trials(*[0.5 + 0.2 * (number > 6) + 0.1 * (net == "b")] * 3)
+        f"{net}+{level}": [scores(0.5 + 0.2 * (number > 6) + 0.1 * (net == "b"), 3000)] * 3
         for net in "ab"
         for number, level in enumerate(levels)
     }

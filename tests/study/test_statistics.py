@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cnnlab.study import statistics
-from cnnlab.study.records import looks
+from cnnlab.study import looks, statistics
 from cnnlab.study.statistics import Estimate, error_rate, outcome
 from cnnlab.training.evaluation import balanced_terms
 
@@ -143,11 +142,23 @@ def test_all_looks_together_spend_five_percent():
     ],
 )
 def test_looks(before, done, seeds, after):
-    assert looks(before, seeds, done, done) == after
+    pair, asked, done = frozenset("ab"), dict.fromkeys("ab", seeds), dict.fromkeys("ab", done)
+    assert looks.updated({pair: before}, [("b", "a")], asked, done) == {pair: after}
 
 
-def test_a_new_variant_with_fewer_seeds_forgets_no_look():
-    assert looks([4, 10], seeds=3, least_done=0, most_done=10) == [3, 4, 10]
+def test_a_new_variant_leaves_the_other_comparisons_looks_alone():
+    before, asked = {frozenset("ab"): [4, 10]}, {"a": 10, "b": 10, "c": 3}
+    after = looks.updated(before, [("b", "a"), ("c", "a")], asked, {"a": 10, "b": 10})
+    assert after == before | {frozenset("ac"): [3]}
+
+
+@pytest.mark.parametrize("examples", [100, 400, 1000])
+def test_rare_disagreements_that_a_test_set_misses_are_not_equivalence(examples):
+    """One variant alone gets some images wrong. Their share of all is as large as the margin."""
+    generator = np.random.default_rng(examples)
+    gaps = (np.tile(100.0 * (generator.random(examples) < 0.005), (5, 1)) for _ in range(STUDIES))
+    intervals = (Estimate.of(gap, 100 / examples).interval(error_rate(1, 1)) for gap in gaps)
+    assert np.mean([max(map(abs, interval)) < 0.5 for interval in intervals]) <= 0.05
 
 
 def test_the_seeds_needed_are_the_fewest_whose_interval_leaves_out_zero():

@@ -129,6 +129,13 @@ def test_a_different_config_is_never_mixed_in(change, key):
     assert snapshot(workdir) == before
 
 
+def test_an_edited_variant_is_noticed_though_it_is_not_chosen():
+    workdir = run().workdir
+    edited = Experiment(tiny.config(), {"a": {"epochs": 1}, "new": {}})
+    with pytest.raises(UserError, match=r"is now 1\.0 \(variant 'a'\)"):
+        tiny.run(edited, variants="new", workdir=workdir)
+
+
 def test_other_spellings_of_a_models_field_are_the_same_study():
     def folder(**fields):
         overrides = {f"model.{field}": value for field, value in fields.items()}

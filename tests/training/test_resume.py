@@ -1,3 +1,4 @@
+import errno
 import shutil
 import signal
 
@@ -157,3 +158,18 @@ def test_old_checkpoints_are_pruned_and_the_newest_stay(tmp_path, monkeypatch):
     interrupt(tmp_path, 8, monkeypatch)
     steps = sorted(int(path.name) for path in tmp_path.glob("base/seed_0/checkpoints/*"))
     assert steps == list(range(8 - checkpoints.KEPT, 9))
+
+
+def test_a_disk_that_is_briefly_away_condemns_no_checkpoint(tmp_path, monkeypatch):
+    def away(*_):
+        raise OSError(errno.ENOTCONN, "Transport endpoint is not connected")
+
+    interrupt(tmp_path, 3, monkeypatch)
+    with monkeypatch.context() as patch:
+        patch.setattr("orbax.checkpoint.AsyncCheckpointer.restore", away)
+        assert tiny.train(tmp_path, **RANDOM)["status"] == "failed"
+    assert tiny.saved_state(tmp_path)["step"] == 3
+
+
+def test_slow_saves_become_rarer():
+    assert [trial.seconds_between_saves(seconds) for seconds in (0.1, 3, 100)] == [60, 300, 600]

@@ -32,9 +32,9 @@ def _configs(study: Study) -> list[dict[str, Any]]:
     """With the data's name, which a config knows by its fingerprint alone."""
     variants = study.variants.values()
     names = {
-        each.config["dataset"]: f"{each.trials[0].record['data']['name']}, {each.config['dataset']}"
+        each.config["dataset"]: f"{each.begun[0].record['data']['name']}, {each.config['dataset']}"
         for each in variants
-        if each.trials
+        if each.begun
     }
     return [
         each.config | {"dataset": names.get(each.config["dataset"], each.config["dataset"])}

@@ -54,10 +54,15 @@ def lead(findings: Findings) -> Lead:
 
 
 def _accuracies(findings: Findings, found: Comparison) -> str:
-    if not found.interval:  # the two means may then be over different seeds
+    """Over the seeds that both have, like the difference."""
+    if not found.interval:
         return ""
-    pair = (findings.estimates[name, ACCURACY.name] for name in (found.variant, found.reference))
-    return " against ".join(f"{ACCURACY.text(estimate.mean)}%" for estimate in pair)
+    variants = (findings.study.variants[name] for name in (found.variant, found.reference))
+    pair = [{trial.row["seed"]: trial.row["test_accuracy"] for trial in v.ok} for v in variants]
+    shared = pair[0].keys() & pair[1].keys()
+    means = (100 * sum(side[seed] for seed in shared) / len(shared) for side in pair)
+    which = f", over the {len(shared)} seeds that both have" * (pair[0].keys() != pair[1].keys())
+    return " against ".join(f"{ACCURACY.text(mean)}%" for mean in means) + which
 
 
 def _tallies(answers: list[Answer]) -> Iterator[Tally]:

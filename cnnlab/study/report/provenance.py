@@ -38,14 +38,14 @@ def method(findings: Findings) -> Iterator[Block]:
     )
     if not study.comparisons:
         return
-    looks = " and ".join(map(str, study.looks))
+    looks = " and ".join(map(str, sorted(set().union(*study.looks.values()))))
     yield (
         "A difference is paired by seed, and by image where both variants have the same test set. "
         "Its interval has a stricter level, so that the chance of any false verdict on a measure "
-        f"stays within {ERROR_RATE:.0%}. For each measure, that chance is shared among the study's "
-        f"{counted(len(study.comparisons), 'comparison')} and among its looks at them, which so "
-        f"far are at {looks} seeds. The first look gets {FIRST_LOOKS_SHARE:.0%} of it and later "
-        "ones the rest, so adding seeds until a verdict appears is safe."
+        f"stays within {ERROR_RATE:.0%}. For each measure, that chance is shared among the experiment's "
+        f"{counted(study.comparisons_in_all, 'comparison')} and among its looks at them, "
+        f"which so far are at {looks} seeds. The first look gets {FIRST_LOOKS_SHARE:.0%} of it and "
+        "later ones the rest, so adding seeds until a verdict appears is safe."
     )
     yield (
         "A variant is better or worse (higher or lower, in a metric of the experiment's own) if "
@@ -59,7 +59,7 @@ def method(findings: Findings) -> Iterator[Block]:
 def reproduction(findings: Findings) -> Iterator[Block]:
     study = findings.study
     yield Commands(study.commands)
-    trials = [trial for variant in study.variants.values() for trial in variant.trials]
+    trials = [trial for variant in study.variants.values() for trial in variant.begun]
     counts = Counter(fact for trial in trials for fact in _facts(trial))
     rows = [
         [kind, text + f" ({count} of {len(trials)} trials)" * (count < len(trials))]
