@@ -62,7 +62,7 @@ def test_small_data_gets_enough_steps_unless_epochs_is_set(examples, changes, ep
     "preset, steps", [("quick", ()), ("standard", ("flip", "shift")), ("paper", ())]
 )
 def test_the_presets_of_all_conv_net_keep_their_augmentation(preset, steps):
-    data = {"dataset": named(["cat", "dog"], (16, 16, 3))}
+    data = {"dataset": named(["cat", "dog"], (16, 16, 3)), "optimizer.learning_rate": 0.1}
     plan = make_plan(Request(load_experiment("all_conv_net"), preset, ["cnn_c"], None, data))
     assert plan.variants["cnn_c"].config.augment == steps
 

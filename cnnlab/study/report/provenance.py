@@ -44,8 +44,8 @@ def method(findings: Findings) -> Iterator[Block]:
         "Its interval has a stricter level, so that the chance of any false verdict on a measure "
         f"stays within {ERROR_RATE:.0%}. For each measure, that chance is shared among the "
         f"experiment's {counted(study.comparisons_in_all, 'comparison')} and among the looks at "
-        f"them, which so far are at {looks} seeds. The first look gets {FIRST_LOOKS_SHARE:.0%} of it "
-        "and later ones the rest, so adding seeds until a verdict appears is safe."
+        f"them, which so far are at {looks} seeds. The first look gets {FIRST_LOOKS_SHARE:.0%} "
+        "of it and later ones the rest, so adding seeds until a verdict appears is safe."
     )
     yield (
         "A variant is better or worse (higher or lower, in a metric of the experiment's own) if "
