@@ -8,6 +8,7 @@ from typing import Any
 
 import flax.struct
 import numpy as np
+from absl import logging
 from jax import Array
 
 from cnnlab.data import Dataset, Split
@@ -64,8 +65,14 @@ def _read(split: Split, indices: np.ndarray) -> Part:
 
 
 def _read_ahead(read: Callable[[Any], Part], keys: Sequence[Any]) -> Iterator[Part]:
+    logging.get_absl_logger().addFilter(_is_of_use)
     import grain
 
     options = grain.ReadOptions(READING_THREADS, prefetch_buffer_size=BATCHES_READ_AHEAD)
     with closing(iter(grain.MapDataset.source(keys).map(read).to_iter_dataset(options))) as parts:
         yield from parts
+
+
+def _is_of_use(record: Any) -> bool:
+    """On Colab's JAX, Grain warns that it cannot profile workers that cnnlab does not have."""
+    return "multiprocess worker profiling" not in str(record.msg)

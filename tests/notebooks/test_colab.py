@@ -15,7 +15,8 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 ROOT = Path(__file__).parents[2]
 AS_ON_COLAB = """
 import os, sys, types
-sys.modules["google.colab"] = types.SimpleNamespace(drive=types.SimpleNamespace(mount=print))
+drive = types.SimpleNamespace(mount=print)
+sys.modules["google.colab"] = types.SimpleNamespace(drive=drive, output=None)  # JAX imports this
 os.environ["COLAB_RELEASE_TAG"] = "any"
 SOURCE, RUNS, SEEDS = {source!r}, {runs!r}, 1
 SETTINGS = {{"train_examples": 256, "model.width": 0.0625, "image_size": 12, "epochs": 8}}
