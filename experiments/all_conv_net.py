@@ -22,7 +22,7 @@ no ReLU on the class maps, and 3.5 one-cycle epochs for 350. The real thing, on 
 )
 modern = standard(
     ALL_CNN_MODERN,
-    note="Unlike the paper, this has BatchNorm, flips and shifts, and 20 one-cycle epochs.",
+    note="Unlike the paper, this has BatchNorm, flips and shifts, and a short one-cycle schedule.",
 )
 
 experiment = Experiment(

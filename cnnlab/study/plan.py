@@ -12,6 +12,7 @@ from cnnlab.study.experiment import Experiment, Preset
 from cnnlab.study.identity import Identity
 from cnnlab.study.layout import Job
 from cnnlab.study.request import Request
+from cnnlab.study.stored import CHANGED
 from cnnlab.training.config import Config
 from cnnlab.training.feed import resident_budget
 from cnnlab.training.trainer import count_steps
@@ -71,7 +72,7 @@ class Plan:
 
     @property
     def note(self) -> str:
-        changed = f"\nThis run changed that preset's {', '.join(self.request.overrides)}."
+        changed = f"\n{CHANGED} {', '.join(self.request.overrides)}."
         return self.preset.note + changed * bool(self.preset.note and self.request.overrides)
 
     def row(self, job: Job) -> dict[str, Any]:

@@ -24,6 +24,8 @@ __all__ = ["Row", "StoredTrial", "StoredVariant", "Study", "read_study", "read_v
 
 Row = dict[str, Any]
 
+CHANGED = "This run changed that preset's"  # begins the last line of a note, if it did
+
 
 @dataclass(frozen=True)
 class StoredTrial:

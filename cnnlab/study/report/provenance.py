@@ -9,7 +9,7 @@ from cnnlab.study.findings import Findings
 from cnnlab.study.report.blocks import Block, Commands, Listing
 from cnnlab.study.report.markup import one_line
 from cnnlab.study.statistics import ERROR_RATE, FIRST_LOOKS_SHARE
-from cnnlab.study.stored import StoredTrial, Study
+from cnnlab.study.stored import CHANGED, StoredTrial, Study
 from cnnlab.study.tables import Table
 
 
@@ -23,7 +23,8 @@ def conditions(study: Study) -> str:
     ]
     preset = f", preset {study.preset}" if study.preset else ""
     said = ", ".join(filter(None, facts)) or "no trial was ok"
-    note = study.note.partition("\n")[0]  # what follows is advice
+    first, *later = study.note.split("\n")  # the later lines are advice, or say what was changed
+    note = " ".join([first, *(line for line in later if line.startswith(CHANGED))])
     return one_line(f"{study.experiment}{preset}: {said}. {note}")
 
 
