@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cnnlab.study.runner import run
     from cnnlab.training.config import Config
     from cnnlab.training.fine_tuning import FineTune
+    from cnnlab.training.muon import muon
     from cnnlab.training.optimizer import Optimizer
 
 __version__ = "0.1.0.dev0"
@@ -25,6 +26,7 @@ __all__ = [
     "Results",
     "UserError",
     "load",
+    "muon",
     "report",
     "run",
 ]
@@ -40,6 +42,7 @@ _HOMES = {
     "Results": "study.results",
     "UserError": "errors",
     "load": "inference.loading",
+    "muon": "training.muon",
     "report": "study.closing",
     "run": "study.runner",
 }

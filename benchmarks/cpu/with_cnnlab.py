@@ -17,7 +17,7 @@ from cnnlab.data import from_arrays, preprocessing
 from cnnlab.models import create
 from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request
-from cnnlab.training import allocator, cpu
+from cnnlab.training import allocator, cpu, parallel
 from cnnlab.training.resident import Resident
 from cnnlab.training.trainer import Trainer
 
@@ -41,14 +41,14 @@ def time_step(name: str, dtype: str) -> Measurement:
     feed = Resident.place(dataset, preprocessing.fit("standardize", dataset.train.images))
     trainer = Trainer(variant.config, dataset, feed)
     state, part = trainer.start(0), next(feed.training_parts(dataset, BATCH, 0, range(1)))
-    start = time.perf_counter()
-    trainer.step.compile(state, feed, part)
+    shared, start = (feed, parallel.replicate(np.int32(1))), time.perf_counter()
+    trainer.step.compile(state, shared, part)
     compile_seconds = time.perf_counter() - start
 
     def steps(count: int) -> None:
         nonlocal state
         for _ in range(count):
-            state = trainer.step(state, feed, part)
+            state = trainer.step(state, shared, part)
         jax.block_until_ready(state)
         tidy()
 

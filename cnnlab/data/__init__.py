@@ -8,10 +8,21 @@ from cnnlab.data.dataset import Dataset, Split
 from cnnlab.data.sources import load
 
 if TYPE_CHECKING:
-    from cnnlab.data.transforms import ColourJitter, CutMix, Cutout, Flip, Mixup, ResizedCrop, Shift
+    from cnnlab.data.transforms import (
+        AlternatingFlip,
+        ColourJitter,
+        CutMix,
+        Cutout,
+        Flip,
+        Mixup,
+        ResizedCrop,
+        Shift,
+        six_views,
+    )
 
 __all__ = ["Dataset", "Split", "from_arrays", "load"]
-__all__ += ["ColourJitter", "CutMix", "Cutout", "Flip", "Mixup", "ResizedCrop", "Shift"]
+__all__ += ["AlternatingFlip", "ColourJitter", "CutMix", "Cutout", "Flip", "Mixup", "ResizedCrop"]
+__all__ += ["Shift", "six_views"]
 
 
 def __getattr__(name: str) -> Any:

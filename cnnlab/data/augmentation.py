@@ -21,6 +21,7 @@ Augmentation = Callable[..., Any]
 AUTO = "auto"  # stands for the steps that suit the data
 NAMED: dict[str, Augmentation] = {
     "flip": transforms.Flip(),
+    "alternating_flip": transforms.AlternatingFlip(),
     "shift": transforms.Shift(),
     "resized_crop": transforms.ResizedCrop(),
     "colour_jitter": transforms.ColourJitter(),

@@ -100,6 +100,12 @@ def fit(
     return replace(plain, contrast=method == "contrast")
 
 
+def evenly_spaced(images: int, shape: tuple[int, ...], most_values: int) -> np.ndarray:
+    """The numbers of as many images of `shape` as stay within `most_values`, and at least one."""
+    count = min(images, max(1, most_values // math.prod(shape)))
+    return np.arange(count) * images // count
+
+
 def _normalize_contrast(images: Any) -> Any:
     """Centre each image and give it a fixed norm. A blank image stays zero."""
     centred = images - images.mean((1, 2, 3), keepdims=True)
@@ -135,6 +141,6 @@ def _zca(images: Rows, plain: Preprocessing) -> tuple[np.ndarray, np.ndarray]:
 
 def _sample(images: Rows, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
     """Chunks of the images to fit to, which are small even when each image has `shape`."""
-    count = min(len(images), max(1, MAX_FITTED_VALUES // math.prod(shape)))
-    rows, step = np.arange(count) * len(images) // count, rows_per_chunk(shape, np.uint8)
-    return (images[rows[start : start + step]] for start in range(0, count, step))
+    rows = evenly_spaced(len(images), shape, MAX_FITTED_VALUES)
+    step = rows_per_chunk(shape, np.uint8)
+    return (images[rows[start : start + step]] for start in range(0, len(rows), step))

@@ -1,4 +1,7 @@
-"""The built-in augmentations. Each takes a key and one (H, W, C) image of floats from 0 to 1."""
+"""The built-in changes to images, which are floats from 0 to 1.
+
+An augmentation takes a key and one (H, W, C) image; a test transform takes a batch.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +20,18 @@ class Flip:
 
     def __call__(self, key: Array, image: Array) -> Array:
         return jnp.where(jax.random.bernoulli(key), image[:, ::-1], image)
+
+
+@dataclass(frozen=True)
+class AlternatingFlip:
+    """Mirror each image in every second epoch, so that two epochs show it both ways (Jordan, 2024).
+
+    Half of the images begin mirrored.
+    """
+
+    def __call__(self, key: Array, image: Array, epoch: Array, example: Array) -> Array:
+        at_first = jax.random.bernoulli(jax.random.fold_in(jax.random.key(0), example))
+        return jnp.where(at_first ^ (epoch % 2 == 1), image[:, ::-1], image)
 
 
 @dataclass(frozen=True)
@@ -131,6 +146,15 @@ class CutMix:
         area_key, place_key = jax.random.split(key)
         box = _box(place_key, image, jnp.sqrt(jax.random.beta(area_key, self.alpha, self.alpha)))
         return jnp.where(box, other, image), box.mean()
+
+
+def six_views(images: Array) -> list[tuple[Array, float]]:
+    """A test transform: (N, H, W, C) images as they are and moved a pixel each way along the
+    diagonal, each also mirrored. The two unmoved views have half of the weight (Jordan, 2024).
+    """
+    padded = jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
+    moved = [(images, 2.0), (padded[:, :-2, :-2], 1.0), (padded[:, 2:, 2:], 1.0)]
+    return moved + [(view[:, :, ::-1], weight) for view, weight in moved]
 
 
 def _box(key: Array, image: Array, side: Array | float) -> Array:

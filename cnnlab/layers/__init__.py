@@ -3,8 +3,14 @@
 from cnnlab.layers.activation import Activation
 from cnnlab.layers.block import Block
 from cnnlab.layers.colour import ConvertColour
-from cnnlab.layers.conv import Conv, DepthwiseConv, LocallyConnected, SeparableConv
-from cnnlab.layers.conv_block import ConvBlock
+from cnnlab.layers.conv import (
+    Conv,
+    DepthwiseConv,
+    LocallyConnected,
+    SeparableConv,
+    partial_identity,
+)
+from cnnlab.layers.conv_block import ConvBlock, NormBlock
 from cnnlab.layers.dense import Classifier, Dense, Flatten, HiddenLayer
 from cnnlab.layers.dense_block import DenseBlock, Transition
 from cnnlab.layers.downsamplers import DOWNSAMPLERS, Downsampler, downsampler, register_downsampler
@@ -15,6 +21,7 @@ from cnnlab.layers.normalization import BatchNorm, GroupNorm, LayerNorm, LocalRe
 from cnnlab.layers.pooling import AdaptivePool, AvgPool, GlobalPool, LpPool, MaxPool, StochasticPool
 from cnnlab.layers.residual import Bottleneck, ResidualBlock
 from cnnlab.layers.sites import ConvSite, downsampling_sites
+from cnnlab.layers.whitening import Whitening
 from cnnlab.layers.window import Window
 from cnnlab.ops import output_size, padding_for
 
@@ -49,16 +56,19 @@ __all__ = [
     "LocallyConnected",
     "LpPool",
     "MaxPool",
+    "NormBlock",
     "RandomLayer",
     "ResidualBlock",
     "SeparableConv",
     "SpatialDropout",
     "StochasticPool",
     "Transition",
+    "Whitening",
     "Window",
     "downsampler",
     "downsampling_sites",
     "output_size",
     "padding_for",
+    "partial_identity",
     "register_downsampler",
 ]

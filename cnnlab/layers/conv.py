@@ -1,8 +1,11 @@
 """Convolutions, computed in the input's dtype."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from cnnlab import ops
@@ -13,6 +16,15 @@ from cnnlab.ops.sliding import PaddingMode
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 lecun_normal = nn.initializers.variance_scaling(1.0, "fan_in", "normal")  # before no activation
+torch_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's default
+
+
+def partial_identity(key: Array, shape: Sequence[int], dtype: Any = jnp.float32) -> Array:
+    """A kernel whose first filters each pass one input channel through. The rest start small."""
+    rows, columns, channels, features = shape
+    count = min(channels, features)
+    kernel = torch_uniform(key, shape, dtype).at[..., :count].set(0)
+    return kernel.at[rows // 2, columns // 2, :, :count].set(jnp.eye(channels, count, dtype=dtype))
 
 
 class Conv(nn.Module):

@@ -7,7 +7,7 @@ from jax import Array
 
 from cnnlab.errors import look_up
 from cnnlab.layers.block import Block
-from cnnlab.layers.conv import Conv, LocallyConnected, SeparableConv
+from cnnlab.layers.conv import Conv, LocallyConnected, SeparableConv, he_normal
 from cnnlab.layers.normalization import has_bias
 from cnnlab.layers.window import PaddingOption, Size
 
@@ -25,6 +25,8 @@ class ConvBlock(Block):
     dilation: Size = 1
     groups: int = 1
     connectivity: Connectivity = "conv"
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = he_normal
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
@@ -40,7 +42,16 @@ class ConvBlock(Block):
             self.dilation,
             self.groups,
             self.padding_mode,
-            use_bias=not has_bias(self.norm),
+            use_bias=self.use_bias and not has_bias(self.norm),
+            kernel_init=self.kernel_init,
             name="conv",
         )(x)
+        return self.normalize_and_activate(x, train)
+
+
+class NormBlock(Block):
+    """Any shape to the same shape: a `ConvBlock` without its convolution."""
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
         return self.normalize_and_activate(x, train)

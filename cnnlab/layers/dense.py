@@ -6,7 +6,7 @@ import flax.linen as nn
 from jax import Array
 
 from cnnlab.layers.block import Block
-from cnnlab.layers.conv import he_normal
+from cnnlab.layers.conv import he_normal, torch_uniform
 from cnnlab.layers.normalization import has_bias
 
 
@@ -37,9 +37,7 @@ class Dense(nn.Module):
 class Classifier(Dense):
     """(N, C) to (N, features) logits. The weights start small, so no class starts out certain."""
 
-    kernel_init: nn.initializers.Initializer = nn.initializers.variance_scaling(
-        1 / 3, "fan_in", "uniform"
-    )
+    kernel_init: nn.initializers.Initializer = torch_uniform
 
 
 class HiddenLayer(Block):

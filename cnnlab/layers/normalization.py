@@ -1,6 +1,7 @@
 """Normalization layers."""
 
 from collections.abc import Callable
+from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -97,6 +98,7 @@ class LocalResponseNorm(nn.Module):
 
 NORMS: dict[str, Callable[..., Callable[[Array, bool], Array]]] = {
     "batch": BatchNorm,
+    "bare_batch": partial(BatchNorm, momentum=0.6, use_scale=False),  # for very short trainings
     "group": GroupNorm,
     "layer": LayerNorm,
     "local_response": lambda epsilon, name: LocalResponseNorm(name=name),

@@ -5,9 +5,11 @@ Faulting its pages in again can take as long as the step.
 """
 
 import ctypes
+import math
 import mmap
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +20,8 @@ TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -3, -4, -8  # `mallopt
 AFTERWARDS = {TRIM_THRESHOLD: 2**26, MMAP_THRESHOLD: 2**25, MMAP_MAX: 65536}
 MOST_SHARE_OF_MEMORY = 1 / 4  # a kept heap can fragment to three times the working memory
 SPARE_BYTES = 2**28
+SOON = 30.0  # seconds: a heap that grows back within them is allowed twice the room
+MOST_SHARE_ALLOWED = 1 / 6  # of the memory, by such doubling
 
 
 def use_one_heap() -> None:
@@ -41,13 +45,16 @@ def memory_kept(working_bytes: int) -> Iterator[Callable[[], None]]:
     # A fenced gap with room to spare makes that rarer. Neither costs memory until it is written to.
     gap, fence = (glibc.malloc(working_bytes * 5 // 4) for _ in range(2))
     glibc.free(gap)
-    allowance, baseline = 2 * working_bytes + SPARE_BYTES, _held_bytes()
+    allowance, baseline, trimmed_at = 2 * working_bytes + SPARE_BYTES, _held_bytes(), -math.inf
+    most_allowed = max(allowance, MOST_SHARE_ALLOWED * _physical_bytes())
 
     def give_back_abandoned_pages() -> None:
-        nonlocal baseline
+        nonlocal allowance, baseline, trimmed_at
         if _held_bytes() > baseline + allowance:
             glibc.malloc_trim(0)
-            baseline = _held_bytes()
+            if time.monotonic() < trimmed_at + SOON:  # those pages were not abandoned after all
+                allowance = min(2 * allowance, most_allowed)
+            baseline, trimmed_at = _held_bytes(), time.monotonic()
 
     try:
         yield give_back_abandoned_pages

@@ -52,7 +52,7 @@ class Config:
     match: Literal["params", "macs"] | None = None  # scales model.width to the reference's cost
     loss: Callable[[Array, Array], Array] | None = None  # (logits, soft targets) -> (N,)
     metrics: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    test_transforms: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
+    test_transforms: Mapping[str, Callable[[Array], Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("model", "optimizer", "epochs", "augment", "preprocess", "pretrained"):

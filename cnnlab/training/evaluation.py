@@ -30,8 +30,6 @@ def evaluate(
         initial = trainer.score(trainer.start(seed).variables, "test")
         scores |= {column: initial[column] for column in early}
     labels, predictions = dataset.test.labels, scores["prediction"]
-    shifted = trainer.score(variables, "test", shift=1)["prediction"]
-    scores["shift_consistency"] = (shifted == predictions).astype(np.float32)
     result: dict[str, Any] = {"status": "ok", "test_examples": len(labels)}
     if is_uneven(dataset):
         scores["balanced_accuracy"] = balanced_terms(predictions == labels, labels)

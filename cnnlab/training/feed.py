@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 from jax import Array
@@ -19,6 +19,8 @@ SHARE_OF_DEVICE_MEMORY = 0.25
 
 class Feed(Protocol):
     """A pytree that every device has. The host sends it a part for each step to draw from."""
+
+    is_resident: ClassVar[bool]  # then a step's part also serves the rest of its epoch
 
     @property
     def preprocess(self) -> Preprocessing: ...

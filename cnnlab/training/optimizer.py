@@ -2,15 +2,19 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 import jax
 import optax
 
-from cnnlab.errors import UserError
-from cnnlab.fields import check_fields, require
+from cnnlab.errors import UserError, blame
+from cnnlab.fields import check_fields, replace_fields, require
+from cnnlab.training.weights import by_path
+
+UNGROUPED = ""
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Optimizer:
     """`name` is "sgd", "adamw", a function of the schedule such as `optax.lion`, or a finished
     optax transformation. `warmup` and `milestones` are shares of the whole training, so they
     follow a change of `epochs`. Of several `learning_rate`s, a study searches for the best.
+
+    `groups` maps a pattern of parameter names, such as "*/bias", to the fields that differ there.
     """
 
     name: Literal["sgd", "adamw"] | optax.GradientTransformation | Callable[..., Any] = "sgd"
@@ -30,6 +36,7 @@ class Optimizer:
     milestones: tuple[float, ...] = (0.5, 0.75)  # where "step" multiplies the rate by `decay`
     decay: float = 0.1
     clip_norm: float | None = None  # of all gradients together
+    groups: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_fields(self, "optimizer.")
@@ -46,6 +53,8 @@ class Optimizer:
                 "in the transformation; or, for the rate, schedule and weight decay, give a "
                 "function of the schedule, as in Optimizer(optax.lion, learning_rate=1e-4)."
             )
+        for pattern in self.groups:
+            self._of_group(pattern)
 
     @property
     def candidates(self) -> tuple[float, ...]:
@@ -81,8 +90,39 @@ class Optimizer:
 
     def build(self, steps: int) -> optax.GradientTransformation:
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
+        if not self.groups:
+            return optax.chain(clip, *self._rule(steps, kernels))
+        rules = {p: self._of_group(p)._rule(steps, _everything) for p in self.groups}
+        rules[UNGROUPED] = self._rule(steps, kernels)
+        chains = {pattern: optax.chain(*parts) for pattern, parts in rules.items()}
+        return optax.chain(clip, optax.partition(chains, self._patterns))
+
+    def _of_group(self, pattern: str) -> "Optimizer":
+        changes = self.groups[pattern]
+        with blame(f"The optimizer's group {pattern!r}"):
+            if changes.keys() & {"groups", "clip_norm"}:
+                raise UserError("groups and clip_norm are for the whole optimizer alone.")
+            group = replace_fields(self, {**changes, "groups": {}}, "optimizer.")
+            if "learning_rate" in changes and len(group.candidates) > 1:
+                raise UserError("only the optimizer's own learning_rate can be searched for.")
+        return group
+
+    def _patterns(self, params: Any) -> Any:
+        """For each parameter, the first pattern that it matches."""
+        names = list(by_path(params))
+        found = [next((p for p in self.groups if fnmatchcase(n, p)), UNGROUPED) for n in names]
+        if idle := [pattern for pattern in self.groups if pattern not in found]:
+            raise UserError(
+                f"The optimizer's group {idle[0]!r} gets no parameter. They have names such as "
+                f"{names[0]!r} and {names[-1]!r}, and each goes to the first group that matches."
+            )
+        return jax.tree.unflatten(jax.tree.structure(params), found)
+
+    def _rule(
+        self, steps: int, decayed: Callable[[Any], Any]
+    ) -> list[optax.GradientTransformation]:
         if isinstance(self.name, optax.GradientTransformation):
-            return optax.chain(clip, self.name)
+            return [self.name]
 
         rule, momentum = self.name, 0.9 if self.momentum is None else self.momentum
         options = {
@@ -95,15 +135,13 @@ class Optimizer:
         assert callable(rule)
         # A rule that has its own, decoupled decay gets it. For the others it joins the gradient.
         accepted = inspect.signature(rule).parameters
-        penalty = optax.add_decayed_weights(self.weight_decay, _kernels)
+        penalty = optax.add_decayed_weights(self.weight_decay, decayed)
         if "weight_decay" in accepted:
             penalty = optax.identity()
-            options |= {
-                name: _kernels for name in ("mask", "weight_decay_mask") if name in accepted
-            }
+            options |= {name: decayed for name in ("mask", "weight_decay_mask") if name in accepted}
             if self.weight_decay or "weight_decay" not in getattr(rule, "keywords", {}):
                 options["weight_decay"] = self.weight_decay
-        return optax.chain(clip, penalty, rule(self.rates(steps), **options))
+        return [penalty, rule(self.rates(steps), **options)]
 
     def _unused(self) -> tuple[str, ...]:
         if isinstance(self.name, str):
@@ -120,8 +158,14 @@ class Optimizer:
         return getattr(self, name) != getattr(Optimizer, name)
 
 
-def _kernels(params: Any) -> Any:
+def kernels(params: Any) -> Any:
+    """For each parameter, whether it is a kernel and not a bias or a norm's scale."""
+
     def is_kernel(path: jax.tree_util.KeyPath, value: jax.Array) -> bool:
         return value.ndim > 1 and getattr(path[-1], "key", None) not in ("bias", "scale")
 
     return jax.tree.map_with_path(is_kernel, params)
+
+
+def _everything(params: Any) -> Any:
+    return jax.tree.map(lambda _: True, params)

@@ -40,6 +40,11 @@ def average(tree: Any) -> Any:
     return jax.tree.unflatten(structure, [averaged.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
+def loops_are_fast() -> bool:
+    """Inside a loop, XLA's own convolution gradients for the CPU are a hundred times slower."""
+    return jax.default_backend() != "cpu"
+
+
 def max_steps_in_flight() -> int:
     """Several CPU devices deadlock when over 32 programs with collectives are queued (JAX 0.10)."""
     is_shared = len(devices.in_use()) > 1 or not hosts.is_alone()
@@ -47,7 +52,7 @@ def max_steps_in_flight() -> int:
 
 
 class Program:
-    """`function(state, shared, part)` on every device, compiled once, at the first call.
+    """`function(state, shared, part)` on every device, compiled once for each shape of `part`.
 
     `state` and `shared` are replicated and `part` is distributed. With `updates_state` the function
     returns the next state, the same on all devices, in the old one's memory. Otherwise the devices'
@@ -63,26 +68,27 @@ class Program:
             out_axes=None if updates_state else 0,
             donate_argnums=(0,) if updates_state else (),
         )
-        self._compiled: jax.stages.Compiled | None = None
+        self._compiled: dict[tuple[Any, ...], jax.stages.Compiled] = {}
 
-    def compile(self, state: Any, shared: Any, part: Any) -> None:
-        if self._compiled is None:
+    def compile(self, state: Any, shared: Any, part: Any) -> jax.stages.Compiled:
+        shapes = tuple(array.shape for array in jax.tree.leaves(part))
+        if shapes not in self._compiled:
             options = cpu.step_options(len(devices.in_use())) if hosts.is_alone() else None
-            self._compiled = self._mapped.lower(state, shared, part).compile(options)
+            self._compiled[shapes] = self._mapped.lower(state, shared, part).compile(options)
+        return self._compiled[shapes]
 
     @property
     def host_bytes(self) -> int:
         """The working memory that a call takes from the host, once this is compiled."""
-        if self._compiled is None or jax.default_backend() != "cpu":
+        if jax.default_backend() != "cpu":
             return 0
-        memory = self._compiled.memory_analysis()
-        return memory.temp_size_in_bytes * len(devices.in_use()) if memory else 0
+        analyses = filter(None, (one.memory_analysis() for one in self._compiled.values()))
+        return max((one.temp_size_in_bytes for one in analyses), default=0) * len(devices.in_use())
 
     def __call__(self, state: Any, shared: Any, part: Any) -> Any:
-        self.compile(state, shared, part)
-        assert self._compiled is not None
+        compiled = self.compile(state, shared, part)
         # Only pmap's own call joins the hosts' arrays. It finds the program in JAX's cache.
-        return (self._compiled if hosts.is_alone() else self._mapped)(state, shared, part)
+        return (compiled if hosts.is_alone() else self._mapped)(state, shared, part)
 
 
 def _sharding(*axes: str) -> NamedSharding:

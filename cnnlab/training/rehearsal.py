@@ -31,7 +31,7 @@ def _rehearse(config: Config, dataset: Dataset, pretrained: Variables | None) ->
     batch = Batch(jnp.zeros((count, *dataset.image_shape)), numbers, numbers)
     augmented(config, keys, batch, classes, numbers[0], partners=lambda rows: rows)
     optimizer = config.build_optimizer(count_steps(config, dataset)[1])
-    state = initial_state(config, optimizer, dataset.image_shape, jnp.uint32(0), pretrained)
+    state = initial_state(config, optimizer, jnp.uint32(0), batch.images, pretrained)
     params = state.variables["params"]
     if not params:
         raise UserError("The model has no parameters to train.")

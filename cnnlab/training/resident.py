@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterator
+from typing import ClassVar
 
 import flax.struct
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from cnnlab.data import Dataset
 from cnnlab.data.lazy_array import join
 from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.training.order import count_batches, epoch_order, in_batches
-from cnnlab.training.parallel import distribute, replicate
+from cnnlab.training.parallel import distribute, loops_are_fast, replicate
 from cnnlab.training.step import Batch
 
 
@@ -24,6 +25,7 @@ class Resident:
     pixels: Array | np.ndarray  # (N, H * W * C): flat, because accelerators pad a short last axis
     labels: Array | np.ndarray
     preprocess: Preprocessing
+    is_resident: ClassVar[bool] = True
 
     @staticmethod
     def place(dataset: Dataset, preprocess: Preprocessing) -> "Resident":
@@ -45,7 +47,7 @@ class Resident:
         sizes = {name: len(examples) for name, examples in dataset.splits.items()}
         start = sum(list(sizes.values())[: list(sizes).index(split)])
         batches = in_batches(start + np.arange(sizes[split]), batch_size)
-        return (distribute(batch[None]) for batch in batches)
+        return map(distribute, batches[None] if loops_are_fast() else batches[:, None])
 
     def parts_in_flight(self, batch_size: int) -> int:
         return sys.maxsize

@@ -42,11 +42,12 @@ class Batch(NamedTuple):
 def initial_state(
     config: Config,
     optimizer: optax.GradientTransformation,
-    shape: tuple[int, ...],
     seed: Array,
+    images: Array,
     pretrained: Variables | None,
 ) -> State:
-    variables = initialize(config.model, _key(seed, "weights"), jnp.zeros((1, *shape)))
+    """`images` are the model's inputs, for a layer that fits itself to the data."""
+    variables = initialize(config.model, _key(seed, "weights"), images)
     if pretrained is not None:
         variables = transfer(pretrained, variables)
     totals = {"loss": jnp.zeros(()), "accuracy": jnp.zeros(())}

@@ -24,6 +24,7 @@ from cnnlab.training.trainer import Trainer
 from cnnlab.training.weights import WEIGHTS_FILE, read_weights, write_weights
 
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
+SECONDS_BETWEEN_CHARTS = 1.0  # on an accelerator, an epoch can be shorter than a write to disk
 MOST_TIME_SAVING = 0.01  # where saves are slower than this share of the time, they become rarer
 
 Curves = list[dict[str, float]]
@@ -108,6 +109,7 @@ def _train(
         _chart(folder, history, watcher)
         step, hardware = int(state.step), devices.hardware()
         next_save = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        charted, next_chart = len(history.curves), 0.0
         while step < trainer.steps:
             state, count, seconds = trainer.advance(state)
             step += count
@@ -120,10 +122,13 @@ def _train(
                 return None, history
             if step % trainer.steps_per_epoch == 0 or step == trainer.steps:
                 state = _end_epoch(trainer, state, history)
-                _chart(folder, history, watcher)
 
             now = time.monotonic()
-            stop, due = hosts.gathered(np.array([interrupted.is_set(), now > next_save])).any(0)
+            wishes = [interrupted.is_set(), now > next_save, now > next_chart]
+            stop, due, is_stale = hosts.gathered(np.array(wishes)).any(0)
+            if len(history.curves) > charted and (is_stale or stop or step == trainer.steps):
+                _chart(folder, history, watcher)
+                charted, next_chart = len(history.curves), now + SECONDS_BETWEEN_CHARTS
             if (stop or due) and step < trainer.steps:
                 checkpoints.save(state, asdict(history))
                 next_save = now + seconds_between_saves(time.monotonic() - now)

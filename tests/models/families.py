@@ -4,6 +4,7 @@ from cnnlab.models import create
 
 # name: (the fields that reduce it, an odd image size that the paper's stem takes)
 REDUCED = {
+    "airbench94": ({"width": 1 / 8}, 19),
     "mlp": ({"width": 1 / 16}, 9),
     "convnet": ({"width": 1 / 4}, 11),
     "lenet5": ({}, 19),

@@ -41,7 +41,7 @@ def test_shared_fields_reach_every_layer(name):
     assert all(
         layer.padding_mode == "reflect" for layer in padded if getattr(layer, "kernel", 3) != 1
     )
-    assert variables["params"]["head"]["bias"].shape == (4,)
+    assert variables["params"]["head"]["kernel"].shape[-1] == 4
     assert not any(type(layer).__name__ + "_" in str(layer.name) for layer in seen)  # none unnamed
 
 

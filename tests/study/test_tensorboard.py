@@ -17,6 +17,7 @@ def shown(folder, tag="train/loss"):
 
 def test_curves_appear_while_training_and_a_resumed_trial_repeats_none(tmp_path, monkeypatch):
     trial, advance, live = tmp_path / "base/seed_0", Trainer.advance, {}
+    monkeypatch.setattr("cnnlab.training.trial.SECONDS_BETWEEN_CHARTS", 0)
     experiment = Experiment(tiny.config(epochs=3))
 
     def crash_in_the_last_epoch(trainer, state):
