@@ -1,6 +1,7 @@
 """From an image file's bytes to its pixels as they look. It needs nothing but the wanted shape."""
 
 import io
+import struct
 from contextlib import suppress
 from functools import cache
 
@@ -30,7 +31,7 @@ def measure(content: bytes) -> tuple[int, int, int]:
     """The upright height, width and channels (1 or 3), from the header alone."""
     with open_image(content) as image:
         width, height = image.size
-        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS:
+        if "exif" in image.info and _orientation(image) in SIDEWAYS:
             width, height = height, width
         return height, width, 1 if image.getbands()[0] in "1LIF" and image.mode != "LAB" else 3
 
@@ -47,9 +48,10 @@ def decode(content: bytes, shape: tuple[int, ...]) -> np.ndarray:
 
 def as_it_looks(image: Image.Image, channels: int) -> Image.Image:
     """Upright, opaque, and with 8 bits in each of 1 or 3 channels. It turns `image` itself."""
-    image.getexif()  # parsed and kept by the image
-    image.info.pop("exif", None)  # or Pillow writes it anew, which fails on cameras' odd tags
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()  # first, so that damaged pixels are never taken for damaged EXIF
+    if _orientation(image):
+        image.info.pop("exif", None)  # or Pillow writes it anew, which fails on cameras' odd tags
+        ImageOps.exif_transpose(image, in_place=True)
     plain, mode = _opaque(_eight_bit(image)), "L" if channels == 1 else "RGB"
     return plain if plain.mode == mode else plain.convert(mode)
 
@@ -90,6 +92,13 @@ def _formats() -> tuple[str, ...]:
 
         pillow_heif.register_heif_opener()
     return tuple(name for name in SUFFIXES if name in Image.OPEN)
+
+
+def _orientation(image: Image.Image) -> int | None:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # damaged EXIF leaves the picture readable
+        return None
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

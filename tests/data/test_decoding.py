@@ -8,7 +8,7 @@ from PIL import Image
 
 from cnnlab import UserError
 from cnnlab.data.decoding import decode, measure
-from tests.data.pictures import encoded, sideways_jpeg, write
+from tests.data.pictures import encoded, noise, sideways_jpeg, write
 
 ORANGE = (255, 128, 0)
 
@@ -76,6 +76,15 @@ def test_a_tag_of_the_wrong_type_does_not_make_a_sideways_photo_unreadable(form)
     upright[:16, :8] = 255
     content = encoded(np.rot90(upright), form, exif=exif)
     assert np.abs(decode(content, upright.shape) - upright.astype(int)).mean() < 8
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0not a TIFF header", b"Exif\0\0II*\0"])
+def test_a_picture_with_damaged_exif_is_read_as_it_lies(form, exif):
+    pixels = noise("any", (8, 12, 3))
+    damaged, clean = encoded(pixels, form, exif=exif), encoded(pixels, form)
+    assert measure(damaged) == pixels.shape
+    np.testing.assert_array_equal(decode(damaged, pixels.shape), decode(clean, pixels.shape))
 
 
 @pytest.mark.parametrize("form", ["PNG", "JPEG"])
