@@ -28,11 +28,12 @@ def from_arrays(
 ) -> Dataset:
     """Images are (N, H, W) or (N, H, W, C), 0 to 255 or floats from 0 to 1.
 
-    Labels are (N,) or (N, 1) class numbers from 0, or one-hot (N, classes).
+    Labels are (N,) or (N, 1) class numbers from 0, or one-hot (N, classes). All is copied, but for
+    a `numpy.memmap`.
     """
     given = {"x_train": x_train, "x_validation": x_val, "x_test": x_test}
     given |= {"y_train": y_train, "y_validation": y_val, "y_test": y_test}
-    arrays = {key: _as_array(key, value) for key, value in given.items() if value is not None}
+    arrays = {key: _own_array(key, value) for key, value in given.items() if value is not None}
     return from_splits(arrays, class_names, name)
 
 
@@ -59,13 +60,16 @@ def from_splits(
     return assemble(name, _class_names(splits, class_names), splits, notes)
 
 
-def _as_array(key: str, value: ArrayLike) -> np.ndarray:
+def _own_array(key: str, value: ArrayLike) -> Rows:
+    """Pixels that need no converting are copied, or the caller could change them unnoticed."""
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise UserError(
             f"The items of {key} differ in shape. Images of mixed sizes can come from a folder."
         ) from error
+    are_pixels = array.dtype == np.uint8 and array.ndim > 2 and array.size
+    return convert(array, np.copy) if are_pixels and not isinstance(value, np.memmap) else array
 
 
 def _class_names(splits: dict[str, Split], given: ClassNames) -> list[str]:
@@ -84,7 +88,11 @@ def _class_names(splits: dict[str, Split], given: ClassNames) -> list[str]:
     if len(seen) < count:
         empty = int(np.argmax(np.append(seen, -1) != np.arange(len(seen) + 1)))
         raise UserError(f"y_train has no example of class {empty}. Number classes 0, 1, 2, ...")
-    return [str(name) for name in (range(count) if given is None else np.asarray(given, str))]
+    return [_as_text(name) for name in (range(count) if given is None else given)]
+
+
+def _as_text(name: object) -> str:
+    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else str(name)
 
 
 def as_pixels(key: str, images: Rows) -> tuple[Rows, int]:

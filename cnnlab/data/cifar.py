@@ -42,7 +42,7 @@ class Cifar:
                 raise UserError(f"{path} is missing or cut short. Delete {folder} to get it anew.")
         records = np.concatenate([np.fromfile(folder / name, np.uint8) for name in self.records])
         labels, planes = np.split(records.reshape(-1, width), [self.label_bytes], axis=1)
-        images = np.ascontiguousarray(planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+        images = planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         names = (folder / self.names_file).read_text("utf-8").split()
         labels, cut = labels[:, -1], -list(self.records.values())[-1]
         return from_arrays(images[:cut], labels[:cut], images[cut:], labels[cut:], names, self.name)
@@ -53,10 +53,8 @@ class Cifar:
 
     def _unpack(self, path: Path, folder: Path) -> None:
         """Copy out the known files by name, so that the archive never chooses a path."""
-        unfinished, remedy = (
-            folder.with_name(f".{folder.name}.partial"),
-            "Delete it to get it anew.",
-        )
+        unfinished = folder.with_name(f".{folder.name}.partial")
+        remedy = "Delete it to get it anew."
         unfinished.mkdir(exist_ok=True)
         try:
             with tarfile.open(path, "r:gz") as archive:

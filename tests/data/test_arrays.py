@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cnnlab import UserError
-from cnnlab.data import from_arrays, load, npz, sources
+from cnnlab.data import from_arrays, lazy_array, load, npz, sources
 from tests import tiny
 
 CLEAN = tiny.arrays()
@@ -45,6 +45,24 @@ def test_rounding_errors_just_beyond_black_and_white_are_accepted(white):
     images = np.array([[[-1e-7, white * (1 + 1e-7)]]] * 2)
     dataset = from_arrays(images, [0, 1], images, [0, 1])
     assert dataset.train.images[0].ravel().tolist() == [0, 255]
+
+
+@pytest.mark.parametrize("memory", [10**6, 1000], ids=["in memory", "on disk"])
+def test_changing_the_arrays_afterwards_does_not_change_the_data(monkeypatch, memory):
+    monkeypatch.setattr(lazy_array, "MEMORY_BYTES", memory)
+    mine = changed("", np.copy)
+    dataset = from_arrays(**mine)
+    for array in mine.values():
+        array.fill(0)
+    for name, split in dataset.splits.items():
+        np.testing.assert_array_equal(split.images[:], CLEAN[f"x_{name}"])
+        np.testing.assert_array_equal(split.labels, CLEAN[f"y_{name}"])
+
+
+def test_class_names_may_be_bytes(tmp_path):
+    names = [b"tea", "café".encode(), "café".encode("latin-1")]
+    np.savez(tmp_path / "data.npz", **CLEAN, class_names=names)
+    assert load(tmp_path / "data.npz").class_names == ("tea", "café", "caf\\xe9")
 
 
 def test_grey_needs_no_channel_axis():
