@@ -19,8 +19,8 @@ def first_filters(net: Specimen) -> np.ndarray:
 
     A dense layer's are as large as the image. A locally connected layer gives its central ones.
     """
-    weights = flatten_dict(net.variables["params"])
-    for layer in (layer for layer in net.summary.layers if layer.params):
+    weights = flatten_dict(net.variables["params"]) | flatten_dict(net.variables.get("fitted", {}))
+    for layer in net.summary.layers:
         for path, leaf in weights.items():
             if ("/".join(path[:-1]) or "logits") != layer.name:
                 continue

@@ -108,6 +108,14 @@ def test_filters_come_from_the_first_layer_to_run():
     np.testing.assert_array_equal(templates[0], [[[2], [-3], [5], [-7]]])
 
 
+def test_filters_that_were_fitted_count_as_the_first():
+    model = nn.Sequential([layers.Whitening(), conv(1, (1, 1)), mean])
+    kernel = np.arange(32.0).reshape(2, 2, 1, 8)
+    params = {"layers_0": {"bias": np.zeros(8)}, "layers_1": {"kernel": np.ones((1, 1, 8, 1))}}
+    net = Specimen(model, {"params": params, "fitted": {"layers_0": {"kernel": kernel}}}, (4, 4, 1))
+    np.testing.assert_array_equal(insight.first_filters(net), np.moveaxis(kernel, -1, 0))
+
+
 @pytest.mark.parametrize(
     ("pool", "name"),
     [(layers.downsampler("max"), "layers_1"), (layers.MaxPool(), "layers_0 to layers_1")],

@@ -112,6 +112,12 @@ def test_auxiliary_heads_count_in_the_total_but_in_no_layer():
     assert summary.training_only_params == summary.params - without.params > 0
 
 
+def test_a_fitted_kernel_has_macs_but_is_no_parameter():
+    first = summarize("airbench94").layers[0]
+    assert (first.name, first.params, first.macs) == ("whitening", 24, 31 * 31 * 24 * 2 * 2 * 3)
+    assert first.receptive_field.rows.size == 2
+
+
 def test_no_weights_are_allocated():
     before = sum(array.nbytes for array in jax.live_arrays())
     summary = summarize(create("mlp", units=(10**6, 10**6)))
