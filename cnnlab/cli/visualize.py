@@ -1,5 +1,6 @@
 """`cnnlab visualize`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ fields, what speaks for a class, what excites a unit, and what a shift does.
   cnnlab visualize --pretrained timm/resnet18.a1_in1k --out resnet/ cat.jpg photos/
 
 The first images are shown in detail. All are searched for the patches that excite a unit.
+The exit status is 1 if an image could not be read or a view failed.
 """
 PAGE_FILE = "visualize.html"
 
@@ -55,8 +57,11 @@ def main(arguments: Sequence[str]) -> int:
     is_number = (given.target or "").isdecimal() and given.target not in net.class_names
     target = int(given.target) if is_number else given.target
 
-    page = views.page(net, images, names, net.source, target, given.layer)
+    failures: list[str] = []
+    page = views.page(net, images, names, net.source, target, given.layer, failures.append)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page)
     print(f"Wrote {path}")
-    return int(bool(problems))
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return int(bool(problems or failures))

@@ -1,6 +1,7 @@
 """Every view of one model, as one self-contained page."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,19 +27,21 @@ SIGNATURE = "Made by cnnlab visualize."
 @dataclass
 class View:
     uri: str | None = None
-    notes: set[str] = field(default_factory=set)  # why it, or a part of it, is missing
+    notes: set[str] = field(default_factory=set)  # why it, or a part, does not suit the model
+    failure: str | None = None
 
-    def note(self, error: Exception) -> None:
-        message = str(error) if isinstance(error, UserError) else explain(error)
-        self.notes.add(message)
+    def note(self, error: UserError) -> None:
+        self.notes.add(str(error))
 
     def draw(self, figure: Callable[[], Picture]) -> None:
         try:
             with styled():
                 self.uri = data_uri(saved(figure(), "svg"), "svg+xml")
+        except UserError as error:
+            self.note(error)
         except Exception as error:  # such as a user's module that JAX cannot differentiate
             logging.info("A view failed:", exc_info=True)
-            self.note(error)
+            self.failure = explain(error)
 
 
 def page(
@@ -48,10 +51,12 @@ def page(
     source: str = "",
     target: int | str | None = None,
     layer: str | None = None,
+    on_failure: Callable[[str], None] = warnings.warn,
 ) -> str:
     """HTML. The first few images are shown in detail, and all are searched for patches.
 
-    A view that does not suit the model says why in its place.
+    A view that does not suit the model says why in its place. So does one that fails, which is
+    also told to `on_failure`.
     """
     batch = net.checked(images)
     net.class_numbers(target, 1)  # the caller's mistakes are errors, not missing views
@@ -73,6 +78,8 @@ def page(
     with memory_kept(WORKING_BYTES) as tidy:
         for name, figure in figures.items():
             views[name].draw(figure)
+            if failure := views[name].failure:
+                on_failure(f"The view {name!r} failed: {failure}")
             tidy()
     return render(
         Path(__file__).with_name("page.html"),

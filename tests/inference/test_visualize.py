@@ -1,6 +1,7 @@
 import base64
 import re
 import shutil
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import flax.linen as nn
@@ -47,6 +48,20 @@ def test_a_plain_flax_model_says_what_it_cannot_show(study, tmp_path, capsys):
     assert "cnnlab.layers.Activation" in page
     assert "<i>" not in page
     assert "gradient Grad-CAM <i>\\x01.jpg =1+1" in text["saliency"]
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "on_the_page"),
+    [(cnnlab.UserError, 0, "Not shown: why"), (ZeroDivisionError, 1, "Failed: ZeroDivisionError")],
+)
+def test_a_view_that_fails_is_no_success_unlike_one_that_does_not_suit(
+    study, tmp_path, capsys, monkeypatch, error, status, on_the_page
+):
+    monkeypatch.setattr(views.assembly, "styled", Mock(side_effect=error("why")))  # in every view
+    flags = ["--run", str(study / "runs/ours/seed_0"), "--out", str(tmp_path)]
+    assert main(["visualize", *flags]) == status
+    assert on_the_page in (tmp_path / "visualize.html").read_text("utf-8")
+    assert ("'filters' failed: ZeroDivisionError: why" in capsys.readouterr().err) == bool(status)
 
 
 def test_mistakes_write_nothing(study, tmp_path, capsys):
