@@ -20,8 +20,6 @@ from cnnlab.study.layout import (
 )
 from cnnlab.study.looks import Looks, from_json
 
-__all__ = ["Row", "StoredTrial", "StoredVariant", "Study", "read_study", "read_versioned"]
-
 Row = dict[str, Any]
 
 CHANGED = "This run changed that preset's"  # begins the last line of a note, if it did
@@ -92,9 +90,11 @@ class StoredVariant:
         """The learning rate of its trials, once that is known."""
         if len(self.rates) == 1:
             return self.rates[0]
-        is_searched = self.rates and len(self.search) == len(self.rates)
-        best = best_rate(self.search) if is_searched else None
-        return self.ok[0].row.get("learning_rate", best) if self.ok else best
+        tried = [row for row in self.search.values() if row["status"] != "failed"]
+        best = _best_rate(self.search) if tried and len(tried) == len(self.rates) else None
+        # A rate that is in use stands, even if the search was made again on other hardware.
+        trained = (trial.row for trial in self.trials if trial.row["status"] != "failed")
+        return next(trained, {}).get("learning_rate", best)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def read_ended(folder: Path, strictly: bool = False) -> StoredTrial | None:
         return None
 
 
-def best_rate(search: dict[float, Row]) -> float:
+def _best_rate(search: dict[float, Row]) -> float:
     """By validation accuracy, then loss. If none was ok, the lowest has the best chance."""
     ok = {rate: row for rate, row in search.items() if row["status"] == "ok"}
     scores = {

@@ -25,7 +25,7 @@ from absl import logging
 from cnnlab import models, ops
 from cnnlab.errors import UserError, blame, explain
 from cnnlab.fields import replace_fields
-from cnnlab.files import write_arrays, write_atomically
+from cnnlab.files import write_arrays
 from cnnlab.study.canonical import canonical, digest
 from cnnlab.study.definitions import NoSource, is_library
 from cnnlab.study.identity import identify
@@ -33,24 +33,29 @@ from cnnlab.study.model_source import REGISTRIES, model_source
 
 if TYPE_CHECKING:
     from cnnlab.data import Dataset
-    from cnnlab.study.plan import Plan
     from cnnlab.training.config import Config
 
 SOURCE_FILE, PICKLE_FILE, EXAMPLES_FILE = "model.py", "model.pickle", "examples.npz"
 FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLES_BYTES = 8, 128, 2**18
 
 
-def store_model(folder: Path, config: Config, plan: Plan, variant_name: str) -> None:
-    """Write what `load_model` needs beside config.json, and some test images to look at."""
-    dataset = plan.variants[variant_name].dataset
+def model_files(config: Config, image_shape: tuple[int, ...]) -> dict[str, str | bytes]:
+    """What `load_model` needs beside config.json, by file name. This traces a user's model."""
     try:
-        if plan.experiment.source:
-            write_atomically(folder / "experiment.py", plan.experiment.source)
-        _store_examples(folder, dataset)
-        if not _is_own(config):
-            _store_code(folder, config.model, dataset.image_shape)
+        return {} if _is_own(config) else _as_code(config.model, image_shape)
     except Exception as error:  # the study's results do not depend on it
-        logging.warning("%s will train, but cannot be loaded later: %s", folder, explain(error))
+        kind = type(config.model).__name__
+        logging.warning("%s will train, but cannot be loaded later: %s", kind, explain(error))
+        return {}
+
+
+def store_examples(folder: Path, dataset: Dataset) -> None:
+    """Some test images, to look at without the data."""
+    fitting = EXAMPLES_BYTES // math.prod(dataset.stored_shape)
+    count = min(max(fitting, FEWEST_EXAMPLES), MOST_EXAMPLES, len(dataset.test))
+    rows = np.arange(count) * len(dataset.test) // count
+    arrays = {"images": dataset.test.images[rows], "labels": dataset.test.labels[rows]}
+    write_arrays(folder / EXAMPLES_FILE, arrays)
 
 
 def load_model(folder: Path, record: Mapping[str, Any]) -> nn.Module:
@@ -84,26 +89,17 @@ def _is_own(config: Config) -> bool:
     return False
 
 
-def _store_examples(folder: Path, dataset: Dataset) -> None:
-    fitting = EXAMPLES_BYTES // math.prod(dataset.stored_shape)
-    count = min(max(fitting, FEWEST_EXAMPLES), MOST_EXAMPLES, len(dataset.test))
-    rows = np.arange(count) * len(dataset.test) // count
-    arrays = {"images": dataset.test.images[rows], "labels": dataset.test.labels[rows]}
-    write_arrays(folder / EXAMPLES_FILE, arrays)
-
-
-def _store_code(folder: Path, model: nn.Module, image_shape: tuple[int, ...]) -> None:
+def _as_code(model: nn.Module, image_shape: tuple[int, ...]) -> dict[str, str | bytes]:
     try:
         source = model_source(model)
         with _registries_kept():
-            rebuilt = _program(_run(source, folder / SOURCE_FILE), image_shape)
+            rebuilt = _program(_run(source, Path(SOURCE_FILE)), image_shape)
         if rebuilt != _program(model, image_shape):
             raise NoSource("its source computes something else")
     except Exception as error:
         logging.info("The model is stored as a pickle: %s", explain(error))
-        write_atomically(folder / PICKLE_FILE, _pickled(model))
-    else:
-        write_atomically(folder / SOURCE_FILE, source)
+        return {PICKLE_FILE: _pickled(model)}
+    return {SOURCE_FILE: source}
 
 
 def _run(source: str, path: Path) -> nn.Module:

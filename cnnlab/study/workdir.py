@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from cnnlab.study.layout import (
 from cnnlab.study.plan import Plan
 from cnnlab.study.results import to_csv
 from cnnlab.study.stored import Row, read_ended, read_study
-from cnnlab.study.stored_model import store_model
+from cnnlab.study.stored_model import model_files, store_examples
 from cnnlab.training import devices
 from cnnlab.training.hosts import on_first
 from cnnlab.training.weights import check_weights
@@ -43,6 +44,7 @@ class Workdir:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
         self._reported: set[str] = set()
+        self._code_files = cache(self._make_code_files)
 
     @staticmethod
     def choose(path: str | Path | None, plan: Plan) -> "Workdir":
@@ -102,7 +104,9 @@ class Workdir:
             (folder / RESULT_FILE).unlink(missing_ok=True)  # of a failure, now tried again
             if not (folder / CONFIG_FILE).exists():
                 if job.rate is None:
-                    store_model(folder, variant.config, self.plan, job.variant)
+                    for name, content in self._code_files(job.variant).items():
+                        write_atomically(folder / name, content)
+                    store_examples(folder, variant.dataset)
                 write_json(folder / CONFIG_FILE, records.trial_record(self.plan, job, dtype))
 
     @on_first
@@ -115,6 +119,12 @@ class Workdir:
         return ended.row if ended else None
 
     @on_first
+    def searched_rate(self, name: str) -> float:
+        if (rate := read_study(self.path).variants[name].rate) is None:
+            raise UserError("Its search for a learning rate failed.")
+        return rate
+
+    @on_first
     def unfinished(self, jobs: list[Job]) -> list[Job]:
         """A job that failed is tried again, and one with damaged results is scored again."""
         return [job for job in jobs if not self._is_finished(job)]
@@ -123,6 +133,12 @@ class Workdir:
     def write_results(self) -> None:
         with shared_files(self.path):
             write_atomically(self.path / RESULTS_FILE, to_csv(read_study(self.path).rows))
+
+    def _make_code_files(self, name: str) -> dict[str, str | bytes]:
+        """The same in each of the variant's trials."""
+        variant, source = self.plan.variants[name], self.plan.experiment.source
+        files = model_files(variant.config, variant.dataset.image_shape)
+        return files | ({"experiment.py": source} if source else {})
 
     def _is_finished(self, job: Job) -> bool:
         try:

@@ -11,11 +11,10 @@ from absl import logging
 from rich.console import Console
 
 from cnnlab.data import preprocessing
-from cnnlab.errors import UserError
 from cnnlab.study.layout import Job
 from cnnlab.study.plan import Input
 from cnnlab.study.progress import Progress
-from cnnlab.study.stored import Row, best_rate
+from cnnlab.study.stored import Row
 from cnnlab.study.tensorboard import Board
 from cnnlab.study.workdir import Workdir
 from cnnlab.training import hosts
@@ -33,6 +32,7 @@ class Worker:
     def __init__(self, home: Workdir, console: Console, tensorboard: bool) -> None:
         self._home, self._console, self._tensorboard = home, console, tensorboard
         self._feed = cache(self._place)
+        self._searched_rate = cache(home.searched_rate)
         self._trainer = lru_cache(len(home.plan.variants))(self._make_trainer)
         self._next_table = 0.0
 
@@ -93,17 +93,9 @@ class Worker:
         variant = self._home.plan.variants[job.variant]
         if job.rate is not None:
             return job.rate
-        if not variant.rates_to_try:
-            return next(iter(variant.config.optimizer.candidates), None)
-        if (first := self._home.result(Job(job.variant, 0))) and first["status"] != "failed":
-            return first["learning_rate"]  # even if the search was made again, on other hardware
-        search = {}
-        for rate in variant.rates_to_try:
-            row = self._home.result(Job(job.variant, rate=rate))
-            if row is None or row["status"] == "failed":
-                raise UserError(f"Its search for a learning rate failed at the rate {rate:g}.")
-            search[rate] = row
-        return best_rate(search)
+        if variant.rates_to_try:
+            return self._searched_rate(job.variant)
+        return next(iter(variant.config.optimizer.candidates), None)
 
     def _make_trainer(self, name: str, rate: float | None, dtype: str, searching: bool) -> Trainer:
         variant = self._home.plan.variants[name]

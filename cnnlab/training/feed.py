@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import jax
 from jax import Array
@@ -20,10 +20,14 @@ SHARE_OF_DEVICE_MEMORY = 0.25
 class Feed(Protocol):
     """A pytree that every device has. The host sends it a part for each step to draw from."""
 
-    is_resident: ClassVar[bool]  # then a step's part also serves the rest of its epoch
-
     @property
     def preprocess(self) -> Preprocessing: ...
+
+    @property
+    def loops(self) -> bool:
+        """Whether the device goes through many batches by itself. A training part then serves the
+        rest of its epoch, and a scoring part holds a whole split.
+        """
 
     def training_parts(
         self, dataset: Dataset, batch_size: int, seed: int, steps: range

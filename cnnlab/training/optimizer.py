@@ -100,6 +100,8 @@ class Optimizer:
     def _of_group(self, pattern: str) -> "Optimizer":
         changes = self.groups[pattern]
         with blame(f"The optimizer's group {pattern!r}"):
+            if pattern == UNGROUPED:
+                raise UserError("its pattern must not be empty.")
             if changes.keys() & {"groups", "clip_norm"}:
                 raise UserError("groups and clip_norm are for the whole optimizer alone.")
             group = replace_fields(self, {**changes, "groups": {}}, "optimizer.")

@@ -69,21 +69,16 @@ class Program:
             donate_argnums=(0,) if updates_state else (),
         )
         self._compiled: dict[tuple[Any, ...], jax.stages.Compiled] = {}
+        self.host_bytes = 0  # the working memory that a call takes from the host, once compiled
 
     def compile(self, state: Any, shared: Any, part: Any) -> jax.stages.Compiled:
         shapes = tuple(array.shape for array in jax.tree.leaves(part))
         if shapes not in self._compiled:
             options = cpu.step_options(len(devices.in_use())) if hosts.is_alone() else None
-            self._compiled[shapes] = self._mapped.lower(state, shared, part).compile(options)
+            self._compiled[shapes] = new = self._mapped.lower(state, shared, part).compile(options)
+            if jax.default_backend() == "cpu" and (memory := new.memory_analysis()):
+                self.host_bytes = memory.temp_size_in_bytes * len(devices.in_use())
         return self._compiled[shapes]
-
-    @property
-    def host_bytes(self) -> int:
-        """The working memory that a call takes from the host, once this is compiled."""
-        if jax.default_backend() != "cpu":
-            return 0
-        analyses = filter(None, (one.memory_analysis() for one in self._compiled.values()))
-        return max((one.temp_size_in_bytes for one in analyses), default=0) * len(devices.in_use())
 
     def __call__(self, state: Any, shared: Any, part: Any) -> Any:
         compiled = self.compile(state, shared, part)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.struct
 import numpy as np
@@ -29,7 +29,7 @@ class Streamed:
     """A batch follows from its step's number, so there is no iterator state to save."""
 
     preprocess: Preprocessing
-    is_resident: ClassVar[bool] = False
+    loops = False
 
     @staticmethod
     def place(dataset: Dataset, preprocess: Preprocessing) -> "Streamed":

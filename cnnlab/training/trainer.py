@@ -39,7 +39,6 @@ class Trainer:
         self.config, self.dataset, self.feed = config, dataset, feed
         self.steps_per_epoch, self.steps = count_steps(config, dataset)
         self._optimizer = config.build_optimizer(self.steps)
-        self._loops = feed.is_resident and parallel.loops_are_fast()
         rows = evenly_spaced(len(dataset.train), dataset.image_shape, MOST_VALUES_AT_START)
         self._sample, self._pretrained = dataset.train.images[rows], pretrained
 
@@ -71,7 +70,7 @@ class Trainer:
         count = min(agreed, left_in_epoch, self.steps - step)
         parts = self._parts.pop((seed, step), None)
         parts = parts or self._training_parts(seed, range(step, self.steps))
-        per_call = count if self._loops else 1
+        per_call = count if self.feed.loops else 1
         start = time.perf_counter()
         for part in itertools.islice(parts, 0, count, per_call):
             state = self.step(state, (self.feed, self._count(per_call)), part)
@@ -112,13 +111,13 @@ class Trainer:
             recipe = self.config, self._optimizer, feed.preprocess
             return train_step(*recipe, state, batch, classes, epoch)
 
-        return lax.fori_loop(0, count, step, state) if self._loops else step(0, state)
+        return lax.fori_loop(0, count, step, state) if feed.loops else step(0, state)
 
     def _score_batches(self, variables: Variables, feed: Feed, part: Any) -> dict[str, Array]:
         def score(number: Array | int) -> dict[str, Array]:
             return score_batch(self.config, feed.preprocess, variables, feed.draw(part, number))
 
-        if self._loops:
+        if feed.loops:
             return lax.map(score, jnp.arange(len(part)))
         return jax.tree.map(lambda scores: scores[None], score(0))
 

@@ -8,15 +8,16 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from cnnlab import UserError
-from cnnlab.data import ColourJitter, CutMix, Cutout, Mixup, ResizedCrop, Shift
+from cnnlab.data import ColourJitter, CutMix, Cutout, Mixup, ResizedCrop, Shift, six_views
 from cnnlab.data.augmentation import NAMED, augment
 from tests.data.pictures import noise
 
 
-def augmented(steps, images, targets=None, seed=0):
+def augmented(steps, images, targets=None, seed=0, epoch=0):
+    facts = {"example": jnp.arange(len(images)), "epoch": jnp.full(len(images), epoch)}
     keys = jax.random.split(jax.random.key(seed), len(images))
     targets = np.eye(len(images), dtype=np.float32) if targets is None else targets
-    run = jax.jit(partial(augment, steps, facts={}, partners=lambda rows: jnp.roll(rows, 1, 0)))
+    run = jax.jit(partial(augment, steps, facts=facts, partners=lambda rows: jnp.roll(rows, 1, 0)))
     return jax.device_get(run(keys, jnp.asarray(images, jnp.float32), targets))
 
 
@@ -38,6 +39,29 @@ def test_flips_and_shifts_are_independent_and_differ_by_image_and_step():
     assert len(np.unique(first, axis=0)) == 2 * 3 * 3
     assert np.abs(np.corrcoef(first.T) - np.eye(3)).max() < 0.2
     assert (first != choices(1)).any(1).mean() > 0.85
+
+
+def test_alternating_flips_show_each_image_both_ways_in_any_two_epochs():
+    images = copies(np.array([[[0.0], [1.0]]]))
+    first, second, third = (
+        augmented(["alternating_flip"], images, seed=epoch, epoch=epoch)[0][:, 0, 0, 0]
+        for epoch in range(3)
+    )
+    assert (first + second == 1).all() and (second + third == 1).all()
+    assert 0.4 < first.mean() < 0.6
+    assert 0.35 < first[::2].mean() < 0.65  # or classes that alternate would be flipped as one
+
+
+def test_six_views():
+    views = six_views(jnp.arange(9.0).reshape(1, 3, 3, 1))
+    assert sorted((view[0, 0, :, 0].tolist(), weight) for view, weight in views) == [
+        ([0, 1, 2], 2),
+        ([2, 1, 0], 2),
+        ([4, 3, 4], 1),
+        ([4, 3, 4], 1),
+        ([4, 5, 4], 1),
+        ([4, 5, 4], 1),
+    ]
 
 
 def test_a_resized_crop_lies_inside_the_image_with_its_area_and_stretch_in_range():
@@ -114,7 +138,8 @@ def test_a_mixed_target_says_how_much_of_each_class_the_image_shows(steps):
 
 @pytest.mark.parametrize("shape", [(5, 9, 1), (2, 2, 4)])
 def test_every_step_takes_any_shape(shape):
-    run = partial(augment, list(NAMED), facts={}, partners=lambda rows: rows)
+    facts = {"example": jnp.arange(2), "epoch": jnp.zeros(2, int)}
+    run = partial(augment, list(NAMED), facts=facts, partners=lambda rows: rows)
     keys = jax.random.split(jax.random.key(0), 2)
     assert jax.eval_shape(run, keys, jnp.ones((2, *shape)), jnp.eye(2))[0].shape == (2, *shape)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cnnlab.errors import UserError
-from cnnlab.layers import Conv, DepthwiseConv, LocallyConnected, SeparableConv
+from cnnlab.layers import Conv, DepthwiseConv, LocallyConnected, SeparableConv, partial_identity
 from tests.layers.running import KEY, image, noise, quick_jit, random_variables, run, shapes
 
 
@@ -85,3 +85,12 @@ def test_bad_options_are_named(layer, message):
 def test_input_must_be_a_batch_of_floats(x):
     with pytest.raises(UserError, match=r"floats of shape \(N, H, W, C\)"):
         shapes(Conv(4), x)
+
+
+@pytest.mark.parametrize("features", [2, 5])
+def test_a_partial_identity_passes_the_channels_through(features):
+    x, kept = noise(2, 4, 4, 3), min(features, 3)
+    layer = Conv(features, kernel_init=partial_identity)
+    y, _ = quick_jit(layer.init_with_output)(KEY, x)
+    np.testing.assert_allclose(y[..., :kept], x[..., :kept], atol=1e-6)
+    assert (np.std(y[..., kept:], (0, 1, 2)) > 0.1).all()

@@ -37,6 +37,7 @@ NO_AUXILIARY = {"auxiliary_weight": 0}
         ("densenet169", {}, IMAGENET, 14_149_480, "3360"),
         ("densenet201", {}, IMAGENET, 20_013_928, "4291"),
         ("densenet_bc100", {}, CIFAR, 769_162, "288"),
+        ("airbench94", {}, CIFAR, 1_971_352, "118.1"),  # worked out from the paper's layers
         ("cnn_c", {}, CIFAR, 954_730, "228.3"),
         ("strided_cnn_c", {}, CIFAR, 954_730, "100.9"),
         ("convpool_cnn_c", {}, CIFAR, 1_369_738, "398.2"),

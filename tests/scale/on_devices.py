@@ -11,6 +11,7 @@ import numpy as np
 from cnnlab import Optimizer, layers
 from cnnlab.data import from_arrays
 from cnnlab.models import create
+from cnnlab.training import parallel
 from tests import tiny
 
 
@@ -91,6 +92,9 @@ def main(folder):
         tiny.train(folder / name, model=RecordsMasks(), batch_size=24, epochs=1)
     many = from_arrays(**tiny.arrays(train=2400, size=2))
     tiny.train(folder / "many_steps", dataset=many, batch_size=4, optimizer=Optimizer("sgd", 0.01))
+
+    parallel.loops_are_fast = lambda: True  # as on an accelerator
+    tiny.train(folder / "looped", model=tiny.PlainFlax(), **random)
 
 
 if __name__ == "__main__":

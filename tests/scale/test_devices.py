@@ -29,6 +29,14 @@ def test_the_device_count_changes_only_rounding(trained, case, count):
     tiny.assert_same(one, several, tolerance=5e-5)
 
 
+@pytest.mark.parametrize("count", [2, 4])
+def test_devices_that_loop_by_themselves_train_and_score_alike(trained, count):
+    queued, looped = trained[1] / "plain_flax", trained[count] / "looped"
+    tiny.assert_same(tiny.saved_state(queued), tiny.saved_state(looped), tolerance=5e-5)
+    scores = (dict(np.load(run / "base/seed_0/test_scores.npz")) for run in (queued, looped))
+    tiny.assert_same(*scores, tolerance=5e-5)
+
+
 @pytest.mark.parametrize("count", [1, 2, 4])
 def test_every_test_image_counts_once(trained, count):
     result = read(trained[count] / "counting", "result.json")

@@ -12,6 +12,7 @@ from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 from cnnlab.data import from_arrays, preprocessing
 from cnnlab.data.selection import select
 from cnnlab.layers import DOWNSAMPLERS
+from cnnlab.study.loading import load_experiment
 from cnnlab.training.parallel import AXIS
 from cnnlab.training.resident import Resident
 from cnnlab.training.trainer import Trainer
@@ -20,6 +21,11 @@ from tests.models.families import REDUCED, odd_size, reduced
 
 MESH = AbstractMesh((4,), (AXIS,))
 EVERYWHERE, SPLIT = PartitionSpec(), PartitionSpec(AXIS)
+
+
+@pytest.fixture(autouse=True)
+def _as_on_an_accelerator(monkeypatch):
+    monkeypatch.setattr("cnnlab.training.parallel.loops_are_fast", lambda: True)
 
 
 def lowered(model, size, **changes):
@@ -46,8 +52,8 @@ def lowered(model, size, **changes):
     def placed(spec, array):
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=NamedSharding(MESH, spec))
 
-    state = jax.eval_shape(trainer._initialize, np.uint32(0), None)
-    shared = jax.tree.map(partial(placed, EVERYWHERE), (state, feed))
+    state = jax.eval_shape(trainer._initial_state, 0, feed.preprocess, data.train.images, None)
+    shared = jax.tree.map(partial(placed, EVERYWHERE), (state, (feed, np.int32(1))))
     part = placed(SPLIT, np.zeros((4, 1, 2), np.int32))
     return [export.export(step, platforms=[p])(shared, part).mlir_module() for p in ("tpu", "cuda")]
 
@@ -64,7 +70,7 @@ def assert_native(text, convolutional=True):
 def test_every_family(name):
     for text in lowered(reduced(name, num_classes=3), odd_size(name), augment=("flip", "shift")):
         assert_native(text, convolutional=name != "mlp")
-        assert "stablehlo.while" not in text  # the CPU's lowerings loop over chunks
+        assert text.count("stablehlo.while") == 1  # over steps, and none over the CPU's chunks
 
 
 def test_every_downsampler_with_mixing_and_accumulation():
@@ -73,3 +79,10 @@ def test_every_downsampler_with_mixing_and_accumulation():
     for text in lowered(model, 2 ** len(DOWNSAMPLERS), accumulate=2):
         assert_native(text)
         assert "stablehlo.select_and_scatter" in text  # max pooling's native gradient
+
+
+def test_the_speed_records_recipe():
+    base = load_experiment("speedrun").base
+    recipe = {"optimizer": base.optimizer, "augment": base.augment}
+    for text in lowered(reduced("airbench94", num_classes=3), odd_size("airbench94"), **recipe):
+        assert_native(text)

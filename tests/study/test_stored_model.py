@@ -13,11 +13,12 @@ import pytest
 from absl import flags
 
 from cnnlab import Config, Experiment, UserError, models, ops
+from cnnlab.files import write_atomically
 from cnnlab.layers import DOWNSAMPLERS
 from cnnlab.study.experiment import override
 from cnnlab.study.identity import identify
 from cnnlab.study.loading import load_experiment
-from cnnlab.study.stored_model import load_model, shapes_of_variables, store_model
+from cnnlab.study.stored_model import load_model, model_files, shapes_of_variables
 from cnnlab.training.defaults import filled_in
 from tests import tiny
 
@@ -138,9 +139,9 @@ def stored(experiment, trial):
     """The trial's record, and the logits that its model gives."""
     config = override(experiment.base, experiment.variants["base"])
     config = filled_in(config, config.dataset)
-    plan = types.SimpleNamespace(experiment=experiment, variants={"base": config})
     trial.mkdir()
-    store_model(trial, config, plan, "base")
+    for name, content in model_files(config, config.dataset.image_shape).items():
+        write_atomically(trial / name, content)
     record = {"config": identify(config).values, "versions": {"python": platform.python_version()}}
     return record, logits(config.model)
 
@@ -237,7 +238,7 @@ def test_our_models_need_only_their_config(tmp_path, name):
 def test_our_models_store_no_code(tmp_path):
     model = models.create("convnet", width=0.1, downsample=("blur", "max"))
     stored(Experiment(tiny.config(model=model)), tmp_path / "trial")
-    assert [path.name for path in (tmp_path / "trial").iterdir()] == ["examples.npz"]
+    assert not any((tmp_path / "trial").iterdir())
 
 
 def test_a_pickle_of_another_python_is_refused(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from cnnlab import Optimizer, UserError
+from cnnlab import Optimizer, UserError, muon
 
 SCHEDULES = ["constant", "step", "cosine", "one_cycle"]
 
@@ -102,3 +102,63 @@ def test_momentum_reaches_a_users_rule_that_takes_it():
     rule = Optimizer(optax.sgd, 1.0, momentum=0.9, schedule="constant")
     after = descend(rule, {"w": jnp.zeros(1)}, [{"w": jnp.ones(1)}] * 2)
     assert after["w"].item() == pytest.approx(-2.9)
+
+
+def ones():
+    return {
+        "conv": {"kernel": jnp.ones((1, 1)), "bias": jnp.ones(1)},
+        "head": {"bias": jnp.ones(1)},
+    }
+
+
+def test_a_group_changes_what_it_names_and_inherits_the_rest():
+    groups = {"head/*": {"learning_rate": 0}, "*/bias": {"learning_rate": 0.2, "weight_decay": 1}}
+    sgd = Optimizer("sgd", 0.1, momentum=0.0, schedule="one_cycle", warmup=0.0, groups=groups)
+    after = descend(sgd, ones(), [ones(), ones()])  # at the full rate, then at half of it
+    assert after["conv"]["kernel"].item() == pytest.approx(1 - 0.1 - 0.05)
+    assert after["conv"]["bias"].item() == pytest.approx(0.6 - 0.1 * (1 + 0.6))
+    assert after["head"]["bias"].item() == 1
+
+
+def test_groups_are_clipped_together():
+    sgd = Optimizer("sgd", 1.0, clip_norm=3**0.5 / 2, groups={"head/*": {"learning_rate": 2}})
+    after = descend(sgd, ones(), [ones()])
+    assert [after[name]["bias"].item() for name in after] == pytest.approx([0.5, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "groups, message",
+    [
+        ({"bias": {"momentum": 0}}, "'bias' gets no parameter.*such as 'conv/bias'"),
+        ({"*": {}, "head/*": {}}, "'head/\\*' gets no parameter.*first group"),
+        ({"": {}}, "pattern must not be empty"),
+        ({"*": {"lr": 1}}, "group '\\*'.*Did you mean 'optimizer.learning_rate'"),
+        ({"*": {"learning_rate": -1}}, "group '\\*'.*0 or more"),
+        ({"*": {"learning_rate": (1, 2)}}, "own learning_rate can be searched"),
+        ({"*": {"clip_norm": 1}}, "for the whole optimizer"),
+        ({"*": 0.1}, "optimizer.groups must be a dict"),
+    ],
+)
+def test_a_mistaken_group_is_an_error(groups, message):
+    with pytest.raises(UserError, match=message):
+        descend(Optimizer(groups=groups), ones(), [ones()])
+
+
+@pytest.mark.parametrize("unit_filters", [False, True])
+def test_muon_steps_a_convolution_along_its_gradients_singular_vectors(unit_filters):
+    kernel, gradient = np.random.default_rng(0).standard_normal((2, 3, 3, 2, 4), np.float32)
+    rule = Optimizer(partial(muon, iterations=3, unit_filters=unit_filters), 0.1)
+    after = descend(
+        rule,
+        {"kernel": kernel, "bias": np.ones(4)},
+        [{"kernel": gradient, "bias": np.full(4, 7.0)}],
+    )
+
+    left, values, right = np.linalg.svd(gradient.reshape(18, 4), full_matrices=False)
+    values /= np.linalg.norm(values)
+    for _ in range(3):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    start = kernel * (2 / np.linalg.norm(kernel) if unit_filters else 1)
+    expected = start - 0.1 * (left * values @ right).reshape(kernel.shape)
+    np.testing.assert_allclose(after["kernel"], expected, atol=1e-5)
+    np.testing.assert_allclose(after["bias"], 0.9, atol=1e-4)  # Adam's first step is the rate

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 import pytest
 
-from cnnlab import Experiment, Optimizer
+from cnnlab import Experiment, Optimizer, UserError
 from cnnlab.data import from_arrays, load, preprocessing
 from cnnlab.models import create
 from cnnlab.models.calling import AUXILIARY
@@ -184,3 +184,47 @@ def test_bad_trials_are_marked_and_the_others_go_on(tmp_path, capsys):
     assert len((tmp_path / "exploding/seed_0/metrics.jsonl").read_text().splitlines()) == 1
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("1 diverged", "1 collapsed", "1 failed", "withheld"))
+
+
+def test_weighted_views_average_their_logits_and_may_differ_in_size(tmp_path):
+    def views(images):
+        return [(images, 3), (1 - images, 1), (images[:, :2], 4)]
+
+    row = tiny.train(tmp_path, preprocess="none", test_transforms={"views": views})
+    dense, data = tiny.saved_state(tmp_path)["variables"]["params"]["dense"], tiny.arrays()
+    mixed = sum(weight / 8 * view.mean((1, 2)) for view, weight in views(data["x_test"] / 255))
+    chances = softmax(mixed @ dense["kernel"] + dense["bias"])[np.arange(18), data["y_test"]]
+    assert row["test_views_loss"] == pytest.approx(-np.log(chances).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("transform", [lambda x: [x, x], lambda x: [], lambda x: [(x, 0)]])
+def test_views_need_weights(tmp_path, transform):
+    with pytest.raises(UserError, match=r"'views' must give images, or a list of \(images, weight"):
+        tiny.train(tmp_path, test_transforms={"views": transform})
+
+
+def test_further_seeds_do_not_trace_a_users_model_again(tmp_path):
+    traces = Counter()
+
+    def count(call, args, kwargs, context):
+        traces[seeds] += 1
+        return call(*args, **kwargs)
+
+    for seeds in (1, 3):
+        with nn.intercept_methods(count):
+            tiny.run(Experiment(tiny.config()), seeds=seeds, workdir=tmp_path / str(seeds))
+    assert traces[1] == traces[3] > 0
+    assert (tmp_path / "3/base/seed_2/model.py").exists()
+
+
+def test_a_search_that_failed_fails_its_trials_and_is_made_again(tmp_path, monkeypatch):
+    searching, advance = {"optimizer": Optimizer("sgd", (0.01, 0.1))}, Trainer.advance
+
+    def fail_at_one_rate(trainer, state):
+        assert trainer.config.optimizer.learning_rate != 0.1
+        return advance(trainer, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "advance", fail_at_one_rate)
+        assert "search for a learning rate failed" in tiny.train(tmp_path, **searching)["problem"]
+    assert tiny.train(tmp_path, **searching)["learning_rate"] == 0.1
