@@ -6,7 +6,6 @@ an edited loss is a changed config. Comments, layout and the file's name and pla
 
 import ast
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
@@ -16,7 +15,7 @@ import linecache
 import math
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -29,6 +28,7 @@ from cnnlab.fields import field_names
 from cnnlab.layers import DOWNSAMPLERS
 from cnnlab.layers.activation import ACTIVATIONS
 from cnnlab.layers.normalization import NORMS
+from cnnlab.study.introspection import closure, globals_read, nested_code, nodes_of
 
 # Other libraries' objects, such as loggers and open files, differ from one process to the next.
 SETTINGS_LIBRARIES = ("argparse", "flax", "ml_collections", "optax", "types")
@@ -95,16 +95,15 @@ def _function_contents(function: Any) -> list[Any]:
     while True:  # through decorators, such as `jax.jit`, of which the user's own count too
         inner = getattr(function, "__wrapped__", None)
         if isinstance(function, types.FunctionType):
-            code = function.__code__
-            closure = _closure(function)
+            code, enclosed = function.__code__, closure(function)
             if is_users_file(code.co_filename):
                 defaults = function.__defaults__, function.__kwdefaults__
-                texts = (c for part in _nested_code(code) for c in part.co_consts)
+                texts = (c for part in nested_code(code) for c in part.co_consts)
                 named = [_registered_by_user(text) for text in texts if isinstance(text, str)]
-                contents += [_source(code), defaults, closure, _globals(function)]
+                contents += [_source(code), defaults, enclosed, _globals(function)]
                 contents += filter(None, named)
-            elif closure and inner is None:
-                contents.append(closure)
+            elif enclosed and inner is None:
+                contents.append(enclosed)
         elif isinstance(function, jax.custom_vjp):
             contents += [function.fwd, function.bwd]
         elif isinstance(function, jax.custom_jvp) and _is_users(inner):
@@ -116,74 +115,41 @@ def _function_contents(function: Any) -> list[Any]:
         function = inner
 
 
-def _closure(function: types.FunctionType) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-
-
 def _globals(function: types.FunctionType) -> dict[str, Any]:
     """What the function's code reads from its module, and from the user's other modules."""
-    programs = list(_nested_code(function.__code__))
-    steps = (step for code in programs for step in dis.get_instructions(code))
-    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    names = globals_read(function.__code__)
     found = {name: value for name, value in function.__globals__.items() if name in names}
-    attributes = {name for code in programs for name in code.co_names}
+    attributes = {name for code in nested_code(function.__code__) for name in code.co_names}
     for name, value in found.items():
         if isinstance(value, types.ModuleType) and _is_users_module(value):
             found[name] = {key: item for key, item in vars(value).items() if key in attributes}
     return found
 
 
-def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _nested_code(constant)
-
-
 def _source(code: types.CodeType) -> Any:
     """The function's own text, normalized. Typed into `python -c`, it has only its bytecode."""
-    places = [
-        ((line, column), (end_line, end_column))
-        for line, end_line, column, end_column in code.co_positions()
-        if None not in (line, end_line, column, end_column) and (column or end_column)
-    ]
-    candidates = [
-        node
-        for node in _functions("".join(linecache.getlines(code.co_filename)))
-        if getattr(node, "name", "<lambda>") == code.co_name
-        and min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-        == code.co_firstlineno
-    ]
-    if len(candidates) > 1:  # lambdas that share a line
-        candidates = [node for node in candidates if _contains(node, places)] or candidates
-    if candidates:
-        return ast.unparse(candidates[-1])
+    if nodes := nodes_of(code, _bare_tree("".join(linecache.getlines(code.co_filename)))):
+        return ast.unparse(nodes[-1])
     return [
         [part.co_code, part.co_names, [c for c in part.co_consts if not inspect.iscode(c)]]
-        for part in _nested_code(code)
+        for part in nested_code(code)
     ]
-
-
-def _contains(node: ast.FunctionDef | ast.Lambda, places: list[Any]) -> bool:
-    first, last = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-    return all(first <= start and end <= last for start, end in places)
 
 
 @functools.lru_cache(maxsize=32)
-def _functions(source: str) -> list[ast.FunctionDef | ast.Lambda]:
-    """Every function in a file, outermost first, without docstrings and annotations."""
+def _bare_tree(source: str) -> ast.Module:
+    """A file whose functions have neither docstrings nor annotations."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        tree = ast.parse(source)
     except SyntaxError:  # a notebook cell with magics
-        return []
-    for node in nodes:
+        return ast.parse("")
+    for node in list(ast.walk(tree)):
         if isinstance(node, ast.arg):
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
             node.body = node.body[ast.get_docstring(node) is not None :]
-    return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    return tree
 
 
 def _class_contents(kind: type) -> dict[str, Any]:

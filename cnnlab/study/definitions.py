@@ -8,6 +8,7 @@ import types
 from typing import Any, NamedTuple
 
 from cnnlab.errors import is_users_file
+from cnnlab.study.introspection import closure, nodes_of
 
 
 class NoSource(Exception):
@@ -49,17 +50,8 @@ def assignment_to(name: str, user: Definition) -> Definition:
 def _of_function(function: types.FunctionType) -> Definition:
     code = function.__code__
     file = _parse(code.co_filename)
-    # A decorated function starts at its first decorator. Lambdas may share a line.
-    places = [(line, column) for line, _, column, end in code.co_positions() if column or end]
-    for node in ast.walk(file):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-            if first == code.co_firstlineno:
-                return Definition(node, _scope([function]), file)
-        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
-            start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-            if node.lineno == code.co_firstlineno and all(start <= at <= end for at in places):
-                return Definition(node, _scope([function]), file)
+    if nodes := nodes_of(code, file):
+        return Definition(nodes[0], _scope([function]), file)
     raise NoSource(code.co_name)
 
 
@@ -84,8 +76,7 @@ def _of_class(kind: type) -> Definition:
 def _scope(functions: list[types.FunctionType]) -> dict[str, Any]:
     scope = dict(functions[0].__globals__)
     for function in functions:
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        scope |= {name: cell.cell_contents for name, cell in cells}
+        scope |= closure(function)
     return scope
 
 

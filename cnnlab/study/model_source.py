@@ -7,7 +7,6 @@ import argparse
 import ast
 import copy
 import dataclasses
-import dis
 import enum
 import functools
 import inspect
@@ -15,7 +14,7 @@ import math
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +35,7 @@ from cnnlab.study.definitions import (
     is_library,
     is_users,
 )
+from cnnlab.study.introspection import attributes_read, globals_read
 
 REGISTRIES: dict[str, dict[str, Any]] = {
     "cnnlab.layers.DOWNSAMPLERS": DOWNSAMPLERS,
@@ -136,11 +136,10 @@ class _Script:
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 part.value = self._with_registered(part.value)
         source = ast.unparse(node)
-        steps = list(_instructions(compile(LAZY_ANNOTATIONS + source, "", "exec")))
-        names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        code = compile(LAZY_ANNOTATIONS + source, "", "exec")
+        names, attributes = globals_read(code), attributes_read(code)
         # Annotations are never evaluated, but a dataclass looks this one up.
         names |= {"ClassVar", "typing"} if "ClassVar" in source else set()
-        attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
         for name in sorted(names & scope.keys() - {"__name__"}):
             self._bind(name, scope[name], attributes, definition)
         return source
@@ -255,9 +254,3 @@ def _fields(value: Any) -> dict[str, Any]:
         for name in names
         if (field := getattr(value, name)) is not defaults[name] or isinstance(field, kept)
     }
-
-
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in filter(inspect.iscode, code.co_consts):
-        yield from _instructions(constant)
