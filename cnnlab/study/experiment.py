@@ -1,15 +1,14 @@
 """A question, as data: a base config and the ways in which its variants differ."""
 
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from cnnlab.errors import UserError, look_up
 from cnnlab.fields import check_fields, replace_fields, require
-from cnnlab.models import load_pretrained
 from cnnlab.study import grid
+from cnnlab.study.weight_source import WeightSource
 from cnnlab.training.config import Config, spelled_out
 from cnnlab.training.fine_tuning import FineTune
 
@@ -115,7 +114,9 @@ class Experiment:
         return name, preset if isinstance(preset, Preset) else Preset(preset)
 
 
-def override(config: Config, *layers: Overrides) -> Config:
+def override(
+    config: Config, *layers: Overrides, open_weights: Callable[[Any], WeightSource] = WeightSource
+) -> Config:
     """Apply `layers` in turn. The model is chosen first, and then gets every `model.FIELD`.
 
     `pretrained` without `model` brings its own architecture, if the base's is of another family.
@@ -131,7 +132,7 @@ def override(config: Config, *layers: Overrides) -> Config:
     if "model.num_classes" in merged:
         raise UserError("model.num_classes cannot be set: it is filled in from the data.")
     if isinstance(merged.get("pretrained"), FineTune) and "model" not in merged:
-        with suppress(UserError):  # weights that name no architecture are tried on the base's
-            theirs = load_pretrained(merged["pretrained"].source).model
-            merged["model"] = config.model if isinstance(config.model, type(theirs)) else theirs
+        theirs = open_weights(merged["pretrained"].source).architecture
+        if theirs is not None and not isinstance(config.model, type(theirs)):
+            merged["model"] = theirs
     return replace_fields(config, merged)

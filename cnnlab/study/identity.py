@@ -1,14 +1,17 @@
 """What makes two configs the same one, and where they differ when they are not."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from cnnlab.data import Dataset
 from cnnlab.data.sources import Source
 from cnnlab.fields import field_names
 from cnnlab.study.canonical import canonical, digest
+from cnnlab.study.notation import is_plain_dict, readable
 from cnnlab.training.config import Config
+
+GROUPS = "optimizer.groups"  # the one dict whose order counts: the first that matches wins
 
 
 class Identity(NamedTuple):
@@ -30,8 +33,7 @@ class Identity(NamedTuple):
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
         """A line for each key that `stored` has otherwise."""
         keys = stored.keys() | (self.values.keys() - self.defaults)
-        pairs = ((key, stored.get(key, "unset"), self.values.get(key, "unset")) for key in keys)
-        return sorted(f"{key}: was {was}, is now {now}" for key, was, now in pairs if was != now)
+        return sorted(_changes(keys, stored, self.values))
 
 
 def identify(config: Config, data: Source | None = None) -> Identity:
@@ -44,6 +46,19 @@ def identify(config: Config, data: Source | None = None) -> Identity:
         {key: value for key, value, _ in entries},
         frozenset(key for key, _, is_default in entries if is_default),
     )
+
+
+def _changes(keys: Iterable[str], old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Of a dict, only the items that changed."""
+    for key in keys:
+        was, now = old.get(key, "unset"), new.get(key, "unset")
+        if was == now:
+            if key == GROUPS and list(was) != list(now):
+                yield f"{key}: was in the order {readable([*was])}, is now {readable([*now])}"
+        elif is_plain_dict(was) and is_plain_dict(now):
+            yield from (f"{key}: {line}" for line in _changes(was | now, was, now))
+        else:
+            yield f"{key}: was {readable(was)}, is now {readable(now)}"
 
 
 def _entries(owner: Any, prefix: str) -> Iterator[tuple[str, Any, bool]]:

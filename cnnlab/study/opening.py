@@ -1,15 +1,17 @@
 """What a study prints before its trials."""
 
+import re
+
 from rich.console import Console
 
 from cnnlab.plurals import counted
 from cnnlab.study import colab
-from cnnlab.study.plan import Plan
+from cnnlab.study.notation import readable
+from cnnlab.study.plan import Plan, Variant
 from cnnlab.study.tables import macs_text
 from cnnlab.study.workdir import Workdir
 from cnnlab.terminal import print_table
 from cnnlab.training import devices, platforms
-from cnnlab.training.config import Config
 
 
 def print_opening(console: Console, workdir: Workdir, cluster: str | None) -> None:
@@ -62,14 +64,12 @@ def _print_data(console: Console, plan: Plan) -> None:
         lines += [f"Data:    {variant.dataset}", *(f"         {note}" for note in notes)]
     for line in dict.fromkeys(lines):
         console.print(line)
-    recipes = dict.fromkeys(_recipe(variant.config) for variant in plan.variants.values())
+    recipes = dict.fromkeys(map(_recipe, plan.variants.values()))
     console.print(f"Recipe:  {'; or '.join(recipes)}")
 
 
-def _recipe(config: Config) -> str:
+def _recipe(variant: Variant) -> str:
     """The settings that may have followed from the data."""
-    steps = [
-        step if isinstance(step, str) else getattr(step, "__name__", type(step).__name__)
-        for step in config.augment
-    ]
-    return f"epochs={config.epochs:g}, augment={','.join(steps) or 'none'}"
+    steps = ",".join(map(readable, variant.identity.values["augment"]))
+    without_digests = re.sub(r" #\w+", "", steps)
+    return f"epochs={variant.config.epochs:g}, augment={without_digests or 'none'}"

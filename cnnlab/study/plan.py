@@ -34,7 +34,7 @@ class Variant:
     cost: Cost
     pretrained: Pretrained | None
     search_data: Dataset  # with validation images for a test split, if there is a search
-    matched_to: str | None = None
+    matched_to: str | None  # the variant to whose cost its width was fitted
 
     @property
     def rates_to_try(self) -> tuple[float, ...]:

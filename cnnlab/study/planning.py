@@ -1,27 +1,25 @@
 """From an experiment and a command line to checked trials. Mistakes surface here, untrained."""
 
 import itertools
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from cnnlab.data import Dataset, preprocessing
 from cnnlab.data.selection import for_search, select
-from cnnlab.data.sources import Source, decoded, open_source
+from cnnlab.data.sources import decoded, open_source
 from cnnlab.errors import UserError, blame, look_up
 from cnnlab.fields import checked
 from cnnlab.insight.cost import cost
 from cnnlab.insight.paper_input import paper_input
-from cnnlab.models import Pretrained, load_pretrained
-from cnnlab.models.weights.sources import read_checkpoint
-from cnnlab.study.canonical import canonical, digest
+from cnnlab.models import Pretrained
 from cnnlab.study.experiment import Experiment, Overrides, override
 from cnnlab.study.identity import Identity, identify
 from cnnlab.study.loading import load_experiment
 from cnnlab.study.matching import match_width
 from cnnlab.study.plan import Plan, Variant
 from cnnlab.study.request import Request
+from cnnlab.study.weight_source import WeightSource
 from cnnlab.training import defaults, devices
 from cnnlab.training.config import Config
 from cnnlab.training.rehearsal import rehearse
@@ -40,66 +38,92 @@ def make_plan(request: Request) -> Plan:
     if not chosen:
         raise UserError(f"Choose at least one variant of: {', '.join(experiment.variants)}.")
 
-    resolve = partial(override, experiment.base, preset.overrides)
-    configs = {name: resolve(changes, overrides) for name, changes in chosen.items()}
+    planner = _Planner(experiment, preset.overrides, overrides)
+    configs = {name: planner.config(name) for name in chosen}
     if overrides:
-        _check_still_differ(chosen, configs, resolve, overrides)
+        planner.check_still_differ(configs)
     devices.share([config.part_size for config in configs.values()])
-    read, choose, hold = cache(open_source), cache(select), cache(for_search)  # one copy for all
-
-    @cache
-    def planned(name: str) -> Variant:
-        config = configs.get(name) or resolve(experiment.variants[name], overrides)
-        source = read(config.dataset)
-        size, colour, weights = config.image_size, False, None
-        if config.pretrained is not None:
-            weights = load_pretrained(config.pretrained.source, config.model)
-            size, colour = size or weights.image_size, len(weights.mean) == 3
-        dataset = decoded(source, size, paper_input(config.model)[0])
-        dataset = choose(dataset, config.train_examples, config.validation_fraction, size, colour)
-        baseline = experiment.baseline_of(name) if config.match else name
-        target = None if baseline == name else getattr(planned(baseline).cost, str(config.match))
-        with blame(f"Variant {name!r}"):
-            variant = _variant(config, source, dataset, weights, target)
-            search_data = hold(dataset) if variant.rates_to_try else dataset
-        return replace(variant, search_data=search_data, matched_to=target and baseline)
-
-    variants = {name: planned(name) for name in chosen}
+    variants = {name: planner.variant(name) for name in chosen}
     _check_sizes_agree(experiment, variants)
     _check_margins(experiment, variants)
-    identity = _identify_base(experiment, (preset.overrides, overrides), read)
-    return Plan(request, experiment, preset_name, preset, identity, variants, seeds, planned)
+    base = planner.base_identity()
+    return Plan(request, experiment, preset_name, preset, base, variants, seeds, planner.variant)
 
 
-def _check_still_differ(
-    chosen: dict[str, Overrides],
-    configs: dict[str, Config],
-    resolve: Callable[[Overrides], Config],
-    overrides: Overrides,
-) -> None:
-    values = {name: identify(config).values for name, config in configs.items()}
-    for first, second in itertools.combinations(configs, 2):
-        if values[first] == values[second] and (
-            identify(resolve(chosen[first])).values != identify(resolve(chosen[second])).values
-        ):
-            keys = [key for key in overrides if key in {*chosen[first], *chosen[second]}]
-            raise UserError(
-                f"Setting {', '.join(keys or overrides)} makes the variants {first!r} and "
-                f"{second!r} the same. Leave it out, or choose one of them with --variants."
-            )
+class _Planner:
+    """Plans each variant once. All share one copy of the data and of any pretrained weights."""
 
+    def __init__(self, experiment: Experiment, preset: Overrides, command_line: Overrides) -> None:
+        self._experiment, self._preset, self._command_line = experiment, preset, command_line
+        self._open_data, self._open_weights = cache(open_source), cache(WeightSource)
+        self._select, self._for_search = cache(select), cache(for_search)
+        self.variant = cache(self._plan_variant)
 
-def _identify_base(
-    experiment: Experiment, layers: Sequence[Overrides], read: Callable[[Any], Source]
-) -> Identity:
-    """`model.FIELD` is noted but not applied, for it may suit only the variants' models."""
-    shared = {key: value for layer in layers for key, value in layer.items()}
-    fields = {key: _spelled_alike(shared[key]) for key in shared if key.startswith("model.")}
-    others = ({key: layer[key] for key in layer if key not in fields} for layer in layers)
-    base = override(experiment.base, *others)
-    unused = all("dataset" in changes for changes in experiment.variants.values())
-    identity = identify(base, None if unused and "dataset" not in shared else read(base.dataset))
-    return identity.with_extra(fields | _by_content(base))
+    def config(self, name: str) -> Config:
+        return self._overridden(self._preset, self._experiment.variants[name], self._command_line)
+
+    def check_still_differ(self, configs: dict[str, Config]) -> None:
+        """The command line must not undo what sets two variants apart."""
+        changes = self._experiment.variants
+
+        def as_written(name: str) -> dict[str, Any]:
+            return identify(self._overridden(self._preset, changes[name])).values
+
+        values = {name: identify(config).values for name, config in configs.items()}
+        for first, second in itertools.combinations(configs, 2):
+            if values[first] == values[second] and as_written(first) != as_written(second):
+                theirs = {*changes[first], *changes[second]}
+                keys = [key for key in self._command_line if key in theirs] or self._command_line
+                raise UserError(
+                    f"Setting {', '.join(keys)} makes the variants {first!r} and {second!r} the "
+                    "same. Leave it out, or choose one of them with --variants."
+                )
+
+    def base_identity(self) -> Identity:
+        """`model.FIELD` is noted but not applied, for it may suit only the variants' models."""
+        layers, shared = (self._preset, self._command_line), {**self._preset, **self._command_line}
+        fields = {key: _spelled_alike(shared[key]) for key in shared if key.startswith("model.")}
+        others = ({key: layer[key] for key in layer if key not in fields} for layer in layers)
+        base = self._overridden(*others)
+        is_replaced = all("dataset" in changes for changes in self._experiment.variants.values())
+        data = None if is_replaced and "dataset" not in shared else self._open_data(base.dataset)
+        return identify(base, data).with_extra(fields | self._weights_by_content(base))
+
+    def _overridden(self, *layers: Overrides) -> Config:
+        return override(self._experiment.base, *layers, open_weights=self._open_weights)
+
+    def _plan_variant(self, name: str) -> Variant:
+        config, weights = self.config(name), None
+        source = self._open_data(config.dataset)
+        if config.pretrained is not None:
+            weights = self._open_weights(config.pretrained.source).loaded_into(config.model)
+        dataset = self._dataset(config, weights)
+        baseline = self._experiment.baseline_of(name) if config.match else name
+        target = 0 if baseline == name else getattr(self.variant(baseline).cost, str(config.match))
+        with blame(f"Variant {name!r}"):
+            config = _rehearsed(config, dataset, weights, target)
+            size = cost(config.model, dataset.image_shape)
+            # The cost betrays most edits to a model whose file lies inside cnnlab.
+            facts = {"image_shape": dataset.image_shape, **size._asdict()}
+            identity = identify(config, source).with_extra(facts | self._weights_by_content(config))
+            is_searched = len(config.optimizer.candidates) > 1
+            search_data = self._for_search(dataset) if is_searched else dataset
+        return Variant(
+            config, dataset, identity, size, weights, search_data, baseline if target else None
+        )
+
+    def _dataset(self, config: Config, weights: Pretrained | None) -> Dataset:
+        size, colour = config.image_size, False
+        if weights:
+            size, colour = size or weights.image_size, len(weights.mean) == 3
+        whole = decoded(self._open_data(config.dataset), size, paper_input(config.model)[0])
+        return self._select(whole, config.train_examples, config.validation_fraction, size, colour)
+
+    def _weights_by_content(self, config: Config) -> dict[str, str]:
+        if config.pretrained is None:
+            return {}
+        fingerprint = self._open_weights(config.pretrained.source).fingerprint
+        return {"pretrained.source": f"weights #{fingerprint}"}
 
 
 def _spelled_alike(value: Any) -> Any:
@@ -107,13 +131,10 @@ def _spelled_alike(value: Any) -> Any:
     return float(value) if type(value) is int else checked("", value, Any)
 
 
-def _variant(
-    config: Config,
-    source: Source,
-    dataset: Dataset,
-    weights: Pretrained | None,
-    target_cost: int | None,
-) -> Variant:
+def _rehearsed(
+    config: Config, dataset: Dataset, weights: Pretrained | None, target_cost: int
+) -> Config:
+    """With all that follows from the data and from the cost to match, and known to work."""
     config = defaults.filled_in(config, dataset)
     if config.match and target_cost:
         if weights:
@@ -122,19 +143,7 @@ def _variant(
         config = replace(config, model=model)
     preprocessing.check(config.preprocess, dataset.image_shape)
     rehearse(config, dataset, weights.variables if weights else None)
-    size = cost(config.model, dataset.image_shape)
-    # The cost betrays most edits to a model whose file lies inside cnnlab.
-    facts = {"image_shape": dataset.image_shape, **size._asdict(), **_by_content(config)}
-    identity = identify(config, source).with_extra(facts)
-    return Variant(config, dataset, identity, size, weights, search_data=dataset)
-
-
-def _by_content(config: Config) -> dict[str, str]:
-    """Pretrained weights may move, but not change."""
-    if config.pretrained is None:
-        return {}
-    checkpoint = read_checkpoint(str(config.pretrained.source))
-    return {"pretrained.source": f"weights #{digest(canonical(checkpoint))}"}
+    return config
 
 
 def _check_sizes_agree(experiment: Experiment, variants: dict[str, Variant]) -> None:

@@ -286,6 +286,21 @@ def test_searches_matched_widths_unlike_layers_and_gaps_in_curves(tmp_path):
     assert ["epochs", "3"] in page.table("settings-shared")
 
 
+def test_objects_dicts_and_test_transforms_are_put_into_words(tmp_path):
+    config = {
+        "augment": ["flip", {"class": "Shift", "pixels": 2}],
+        "optimizer.groups": {"*/bias": {"momentum": 0.5}, "head/*": {}},
+        "test_transforms": {"tta": "six_views"},
+    }
+    studied = {"a": [scores(0.5) | {"tta_accuracy": scores(0.6)["accuracy"]}]}
+    page = built(write_study(tmp_path, studied, {"a": {"config": config, "curves": CURVES[:1]}}))
+    settings = dict(page.table("settings-shared"))
+    assert settings["augment"] == "[flip, Shift(pixels=2)]"
+    assert settings["optimizer.groups"] == "*/bias: {momentum: 0.5}, head/*: {}"
+    assert dict(zip(*page.table("measures"), strict=True))["tta accuracy %"] == "60.00"
+    assert '"tta" is with the test transform six_views.' in text(page.sections["Other measures"])
+
+
 @pytest.mark.parametrize(
     ("studied", "expected", "sections"),
     [

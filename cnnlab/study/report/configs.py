@@ -5,25 +5,24 @@ from typing import Any
 
 from cnnlab.study.caveats import COSTS
 from cnnlab.study.findings import Findings
+from cnnlab.study.notation import entries, is_plain_dict, readable
 from cnnlab.study.report.blocks import Block, Folded, Listing
 from cnnlab.study.stored import Study
 from cnnlab.study.tables import NOTHING, Table
-
-ABSENT = object()
 
 
 def settings(findings: Findings) -> Iterator[Block]:
     variants = findings.study.variants
     configs = _configs(findings.study)
     keys = dict.fromkeys(key for config in configs for key in config if key not in COSTS)
-    values = {key: [config.get(key, ABSENT) for config in configs] for key in keys}
-    shared = {key: row[0] for key, row in values.items() if row.count(row[0]) == len(row)}
-    if rows := [[key, *map(_text, row)] for key, row in values.items() if key not in shared]:
+    texts = {key: [_text(config.get(key, NOTHING)) for config in configs] for key in keys}
+    shared = {key: row[0] for key, row in texts.items() if len(set(row)) == 1}
+    if rows := [[key, *row] for key, row in texts.items() if key not in shared]:
         headings = ["key", *variants]
         if len(rows) < len(variants):  # a page has more room downwards
             headings, *rows = map(list, zip(["variant", *variants], *rows, strict=True))
         yield Listing(("settings",), Table(headings, rows, "Only the keys that differ."))
-    table = Table(["key", "value"], [[key, _text(value)] for key, value in shared.items()])
+    table = Table(["key", "value"], [[key, text] for key, text in shared.items()])
     summary = "What all variants share" if len(variants) > 1 else "The config"
     yield Folded(summary, [Listing(("settings", "shared"), table)])
 
@@ -43,4 +42,5 @@ def _configs(study: Study) -> list[dict[str, Any]]:
 
 
 def _text(value: Any) -> str:
-    return NOTHING if value is ABSENT else str(value)
+    """A dict gets a line for each item."""
+    return ",\n".join(entries(value)) if value and is_plain_dict(value) else readable(value)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cnnlab.study import tables
 from cnnlab.study.findings import Comparison, Findings, common_caveats
 from cnnlab.study.measures import ACCURACY
+from cnnlab.study.notation import readable
 from cnnlab.study.report.blocks import Block, Folded, Listing, Name
 from cnnlab.study.report.forest import forest
 from cnnlab.study.report.lead import MOST_IN_FULL
@@ -45,8 +46,14 @@ def _key(findings: Findings) -> str:
         "shift_consistency": "Shift consistency is the share of predictions that stay the same "
         "when the image is moved by a pixel.",
     }
-    used = (meanings[measure.name] for measure in findings.measures if measure.name in meanings)
-    return " ".join(["On the test set, as mean ± standard deviation over the seeds.", *used])
+    used = [meanings[measure.name] for measure in findings.measures if measure.name in meanings]
+    transforms = dict.fromkeys(
+        f'"{name}" is with the test transform {readable(transform)}.'
+        for variant in findings.study.variants.values()
+        for name, transform in variant.config["test_transforms"].items()
+    )
+    opening = "On the test set, as mean ± standard deviation over the seeds."
+    return " ".join([opening, *used, *transforms])
 
 
 def _listing(name: Name, comparisons: list[Comparison], with_details: bool) -> Listing:
