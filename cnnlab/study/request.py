@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnlab.study.canonical import canonical
 from cnnlab.study.experiment import Experiment
 
 
@@ -21,9 +20,7 @@ class Request:
 
     def command(self, seeds: int) -> str:
         """For a shell, or for Python where the request holds objects."""
-        if isinstance(self.experiment, Experiment) or not all(
-            map(_is_text, self.overrides.values())
-        ):
+        if isinstance(self.experiment, Experiment) or not _is_text(dict(self.overrides)):
             return self._call(seeds)
         words = ["cnnlab", "run", "--experiment", str(self.experiment)]
         words += ["--preset", self.preset] if self.preset else []
@@ -38,7 +35,7 @@ class Request:
     def _call(self, seeds: int) -> str:
         is_object = isinstance(self.experiment, Experiment)
         overrides = {
-            key: canonical(value) if _is_text(value) else ...
+            key: _literal(value) if _is_text(value) else ...
             for key, value in self.overrides.items()
         }
         options: dict[str, Any] = {"preset": self.preset, "variants": self.variants, "seeds": seeds}
@@ -50,12 +47,22 @@ class Request:
 
 
 def _is_text(value: Any) -> bool:
-    if type(value) in (tuple, list):
-        return all(map(_is_text, value))
+    if type(value) in (tuple, list, dict):
+        return all(map(_is_text, value.items() if isinstance(value, dict) else value))
     return value is None or isinstance(value, str | int | float | Path)
 
 
-def _as_text(value: Any) -> str:
+def _literal(value: Any) -> Any:
+    """With lists for tuples, and text for paths."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return ",".join(map(_as_text, value)) if len(value) > 1 else repr(list(value))
-    return str(value)
+        return list(map(_literal, value))
+    return str(value) if isinstance(value, Path) else value
+
+
+def _as_text(value: Any) -> str:
+    """What `--set` reads back as `value`. A flat list needs neither brackets nor quotes."""
+    value = _literal(value)
+    is_flat = isinstance(value, list) and not any(isinstance(item, list | dict) for item in value)
+    return ",".join(map(str, value)) if is_flat and len(value) > 1 else str(value)

@@ -1,4 +1,5 @@
 import dataclasses
+import shlex
 from typing import Any
 
 import flax.linen as nn
@@ -66,6 +67,15 @@ def test_values_as_typed(assignment, value):
     for name in assignment.split("=")[0].split("."):
         found = getattr(found, name)
     assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    ["optimizer.groups={'*/bias': {'learning_rate': 2}}", "model.stages=[[1, 2], [3, 4]]"],
+)
+def test_the_stored_command_keeps_dicts_and_nested_lists(assignment):
+    command = Request("baseline", overrides=parse_overrides([assignment])).command(seeds=1)
+    assert shlex.split(command)[-2:] == ["--set", assignment]
 
 
 def test_configs_are_frozen():
