@@ -84,7 +84,7 @@ def common_caveats(comparisons: list[Comparison]) -> list[str]:
 def _comparisons(study: Study, measure: Measure) -> Iterator[Comparison]:
     for names in study.comparisons:
         pair = [study.variants[name] for name in names]
-        if measure.name == "accuracy" or all(_scores(v.ok, measure) is not None for v in pair):
+        if measure.name == "accuracy" or all(_have(side.ok, measure) for side in pair):
             yield _compare(study, measure, *pair)
 
 
@@ -175,8 +175,12 @@ def _one_answer(variant: StoredVariant, measure: Measure) -> float:
     return float(100 / counts.sum()) if measure.in_percent else 0.0
 
 
+def _have(trials: list[StoredTrial], measure: Measure) -> bool:
+    return bool(trials) and all(f"test_{measure.name}" in trial.row for trial in trials)
+
+
 def _scores(trials: list[StoredTrial], measure: Measure) -> np.ndarray | None:
     """(seeds, examples), if there are trials and they have the measure."""
-    if not trials or any(f"test_{measure.name}" not in trial.row for trial in trials):
+    if not _have(trials, measure):
         return None
     return measure.scale * np.array([trial.scores[measure.name] for trial in trials], np.float64)

@@ -6,36 +6,40 @@ from functools import cached_property
 
 import numpy as np
 
-from cnnlab.study.stored import StoredVariant
+from cnnlab.study.stored import StoredTrial, StoredVariant
 
 MOST_PAIRS = 10
 
 
 @dataclass(frozen=True)
 class Answers:
-    """The true and the predicted class of every test image, in every trial that was ok."""
+    """How often each pair of a true and a predicted class occurs, in the trials that were ok."""
 
     truth: np.ndarray
     predictions: np.ndarray
+    counts: np.ndarray
     classes: int
 
     @staticmethod
     def of(variants: Sequence[StoredVariant], classes: int) -> "Answers":
-        scores = [trial.scores for variant in variants for trial in variant.ok]
-        truth, predictions = (
-            np.concatenate([each[key] for each in scores], dtype=np.int64)
-            for key in ("true_class", "prediction")
-        )
-        return Answers(truth, predictions, classes)
+        def count(trial: StoredTrial) -> tuple[np.ndarray, np.ndarray]:
+            truth = trial.scores["true_class"].astype(np.int64)
+            return np.unique(truth * classes + trial.scores["prediction"], return_counts=True)
+
+        codes, counts = np.hstack([count(trial) for variant in variants for trial in variant.ok])
+        pairs, places = np.unique(codes, return_inverse=True)
+        return Answers(pairs // classes, pairs % classes, np.bincount(places, counts), classes)
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """NaN for a class without test images, so that it has no percentages."""
-        counts = np.bincount(self.truth, minlength=self.classes)
+        counts = np.bincount(self.truth, self.counts, self.classes)
         return np.where(counts, counts, np.nan)
 
     def accuracies(self) -> np.ndarray:
-        right = np.bincount(self.truth, self.truth == self.predictions, self.classes)
+        right = np.bincount(
+            self.truth, self.counts * (self.truth == self.predictions), self.classes
+        )
         return 100 * right / self.sizes
 
     def confusion(self, shown: Sequence[int]) -> np.ndarray:
@@ -43,14 +47,13 @@ class Answers:
         side = len(shown) + 1
         places = np.full(self.classes, len(shown))
         places[list(shown)] = range(len(shown))
-        counts = np.bincount(places[self.truth] * side + places[self.predictions], None, side**2)
+        cells = places[self.truth] * side + places[self.predictions]
+        counts = np.bincount(cells, self.counts, side**2)
         return 100 * counts.reshape(side, side)[:-1] / self.sizes[list(shown), None]
 
     def most_confused(self) -> list[tuple[int, int, float]]:
         """(true class, prediction, percent of the true class), the commonest first."""
-        pairs = (self.truth * self.classes + self.predictions)[self.truth != self.predictions]
-        codes, counts = np.unique(pairs, return_counts=True)
-        truth, predictions = np.divmod(codes, self.classes)
-        shares = 100 * counts / self.sizes[truth]
-        first = np.argsort(-counts, kind="stable")[:MOST_PAIRS]
-        return [(truth[place], predictions[place], shares[place]) for place in first]
+        wrong = np.flatnonzero(self.truth != self.predictions)
+        first = wrong[np.argsort(-self.counts[wrong], kind="stable")[:MOST_PAIRS]]
+        shares = 100 * self.counts / self.sizes[self.truth]
+        return [(self.truth[place], self.predictions[place], shares[place]) for place in first]

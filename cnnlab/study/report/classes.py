@@ -69,9 +69,8 @@ def confusion(findings: Findings) -> Iterator[Block]:
                 yield "No test image was taken for another class."
                 continue
             yield _pairs_listing(task, pairs)
-            shown = list(dict.fromkeys(index for pair in pairs for index in pair[:2]))[
-                :MOST_CLASSES
-            ]
+            confused = dict.fromkeys(index for pair in pairs for index in pair[:2])
+            shown = list(confused)[:MOST_CLASSES]
             note += f" Of {len(task.class_names):,} classes, these are the most confused."
         yield Note(note)
         matrices = [_matrix(task, variant, shown, note) for variant in task.variants]

@@ -54,14 +54,13 @@ def _chart(
     labels = list(map(drawing.label, accuracies))
     looks = [drawing.look(order.index(name)) for name in accuracies]
     means = np.array([estimate.mean for estimate in accuracies.values()])
+    lows = [min(estimate.by_seed) for estimate in accuracies.values()]
+    highs = [max(estimate.by_seed) for estimate in accuracies.values()]
     height = max(LEAST_HEIGHT, LABEL_ROW * (len(labels) + 1))
     width = max(PANEL * len(costs), 3.2) + LEADER + drawing.inches(labels) + 0.7
     figure = Figure(figsize=(width, height + BELOW))
     panels = figure.subplots(1, len(costs), sharey=True, squeeze=False)[0]
     for axes, (noun, values) in zip(panels, costs.items(), strict=True):
-        lows, highs = zip(
-            *((min(e.by_seed), max(e.by_seed)) for e in accuracies.values()), strict=True
-        )
         across = axes.get_yaxis_transform()
         axes.hlines(means, 0, 1, transform=across, color=drawing.FAINT, linewidth=0.6, zorder=0)
         axes.vlines(values, lows, highs, [look["color"] for look in looks], lw=1, alpha=0.5)

@@ -10,7 +10,7 @@ from PIL import Image
 from cnnlab.pages.html import data_uri
 from cnnlab.study.findings import Findings
 from cnnlab.study.report.blocks import Block, Gallery, Mistake, Note, first_few
-from cnnlab.study.stored import StoredVariant
+from cnnlab.study.stored import StoredTrial, StoredVariant
 
 MOST_MISTAKES = 8
 GALLERIES_IN_VIEW = 4
@@ -30,30 +30,31 @@ def worst_mistakes(findings: Findings) -> Iterator[Block]:
 
 
 def _mistakes(variant: StoredVariant) -> list[Mistake]:
+    trials = variant.ok
     pictures = {
         int(example): picture
-        for trial in variant.ok
+        for trial in trials
         for example, picture in zip(
             trial.mistakes["examples"], trial.mistakes["pictures"], strict=True
         )
     }
+    if not pictures:
+        return []
+    chances = np.exp([-trial.scores["loss"] for trial in trials]).mean(0, dtype=float)
+    worst = sorted(pictures, key=lambda example: chances[example])[:MOST_MISTAKES]
+    return [_mistake(trials, example, pictures[example], chances[example]) for example in worst]
 
-    def of_seeds(score: str, example: int) -> np.ndarray:
-        return np.array([trial.scores[score][example] for trial in variant.ok])
 
-    def chance(example: int) -> float:
-        return float(np.exp(-of_seeds("loss", example)).mean())
-
-    def mistake(example: int) -> Mistake:
-        names, picture = variant.ok[0].record["data"]["class_names"], pictures[example]
-        truth, predictions = of_seeds("true_class", example)[0], of_seeds("prediction", example)
-        taken_for = statistics.mode(predictions[predictions != truth])
-        probability = f"{100 * chance(example):.2g}%" if chance(example) >= 1e-4 else "<0.01%"
-        is_small = max(picture.shape[:2]) <= LARGEST_SMALL
-        uri = _uri(picture, "png" if is_small else "jpeg")
-        return Mistake(uri, is_small, example, names[truth], names[taken_for], probability)
-
-    return [mistake(example) for example in sorted(pictures, key=chance)[:MOST_MISTAKES]]
+def _mistake(
+    trials: list[StoredTrial], example: int, picture: np.ndarray, chance: float
+) -> Mistake:
+    names, truth = trials[0].record["data"]["class_names"], trials[0].scores["true_class"][example]
+    predictions = (trial.scores["prediction"][example] for trial in trials)
+    taken_for = statistics.mode(prediction for prediction in predictions if prediction != truth)
+    probability = f"{100 * chance:.2g}%" if chance >= 1e-4 else "<0.01%"
+    is_small = max(picture.shape[:2]) <= LARGEST_SMALL
+    uri = _uri(picture, "png" if is_small else "jpeg")
+    return Mistake(uri, is_small, example, names[truth], names[taken_for], probability)
 
 
 def _uri(picture: np.ndarray, kind: str) -> str:
