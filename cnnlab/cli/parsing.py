@@ -49,13 +49,14 @@ def parse(
     return values
 
 
-def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(assignments: Sequence[str], example: str = "--set epochs=5") -> dict[str, Any]:
     """`--set KEY=VALUE`s as a dict. The config then checks each value against its field's type."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
-            raise UserError(f"--set takes KEY=VALUE, as in --set epochs=5, not {assignment!r}.")
+            flag = example.split()[0]
+            raise UserError(f"{flag} takes KEY=VALUE, as in {example}, not {assignment!r}.")
         overrides[key] = text if key in PATH_KEYS and text != "None" else _value(text)
     return overrides
 

@@ -68,7 +68,7 @@ def main(arguments: Sequence[str]) -> int:
         workdir=given.workdir,
         platform=given.platform,
         cluster=given.cluster,
-        resources=parse_overrides(given.resource),
+        resources=parse_overrides(given.resource, "--resource gpus_per_node=1"),
         tensorboard=given.tensorboard,
         report=given.report,
         dry_run=given.dry_run,

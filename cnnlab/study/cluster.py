@@ -3,7 +3,7 @@
 import importlib.util
 import signal
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +70,12 @@ def run_arrays(
     home.write_results()
 
 
+@dataclass(frozen=True)
 class Task:
-    def __init__(
-        self, request: Request, workdir: Path, platform: str | None, tensorboard: bool
-    ) -> None:
-        self.request, self.workdir = request, workdir
-        self.platform, self.tensorboard = platform, tensorboard
+    request: Request
+    workdir: Path
+    platform: str | None
+    tensorboard: bool
 
     def __call__(self, job: Job, digest: str) -> None:
         platforms.start(self.platform)

@@ -54,7 +54,9 @@ def run(
     platforms.check_name(platform)
     platforms.start(None if cluster else platform)  # a login node need not have what tasks need
     overrides = {**(overrides or {}), **({} if dataset is None else {"dataset": dataset})}
-    names = None if variants is None else (variants,) if isinstance(variants, str) else (*variants,)
+    if isinstance(variants, str):
+        variants = [variants]
+    names = None if variants is None else tuple(variants)
     plan = make_plan(Request(experiment, preset, names, seeds, overrides, workdir))
     _check_hosts_agree(plan)
     home, console = Workdir.choose(workdir, plan), make_console(quiet or not hosts.is_first())
@@ -62,9 +64,8 @@ def run(
     opening.print_opening(console, home, cluster)
     if dry_run:
         opening.print_plan(console, plan)
-        return Results(
-            home.path, complete([plan.row(job) | {"status": "planned"} for job in plan.trials])
-        )
+        rows = [plan.row(job) | {"status": "planned"} for job in plan.trials]
+        return Results(home.path, complete(rows))
 
     home.open()
     if executor:
@@ -76,7 +77,8 @@ def run(
 
 @hosts.on_first
 def _finish(home: Workdir, console: Console, report: bool) -> Results:
-    results, asked = conclude(home.path, console, report), {job[:2] for job in home.plan.trials}
+    results = conclude(home.path, console, report)
+    asked = {(job.variant, job.seed) for job in home.plan.trials}
     rows = [row for row in results.rows if (row["variant"], row["seed"]) in asked]
     return replace(results, rows=rows)
 

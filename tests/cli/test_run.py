@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cnnlab.cli import main
+from cnnlab.cli import COMMANDS, main
 from cnnlab.study import progress
 from cnnlab.study.loading import load_experiment
 from cnnlab.study.planning import make_plan
@@ -61,6 +61,14 @@ def test_help_and_list_do_not_import_jax(python, flag, shown):
     assert "jax" not in done.stderr
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_commands_help_imports_a_slow_library(python, command):
+    code = f"from cnnlab.cli import main; main([{command!r}, '--help'])"
+    done = python("-X", "importtime", "-c", code)
+    assert "--verbose" in done.stdout
+    assert not re.search(r"\b(jax|scipy|matplotlib)\b", done.stderr)
+
+
 def test_a_notebook_can_import_and_train(python, tmp_path):
     script = f"""
 import sys
@@ -114,6 +122,7 @@ print(tiny.train({str(tmp_path)!r})["status"])
         ("--platform cuda", "Choices: cpu, gpu, tpu"),
         ("--cluster slurn", "Did you mean 'slurm'"),
         ("--resource gpus_per_node=1", "none is given"),
+        ("--cluster slurm --resource gpus", "--resource takes KEY=VALUE"),
         ("--coordinator localhost:1234", "together with --hosts"),
         ("--hosts 2", "--coordinator is"),
         ("--dataset cifar", "Did you mean 'cifar10'"),
