@@ -63,9 +63,8 @@ class Inception(Block):
             geometry = 3, self.stride, self.padding
             y = pool_site(self.downsample, branch.pool, *geometry, **style, name=name)(x, train)
         elif branch.pool:
-            y = look_up("pooling", branch.pool, _POOLS)(3, 1, "same", self.padding_mode, name=name)(
-                x
-            )
+            pool = look_up("pooling", branch.pool, _POOLS)
+            y = pool(3, 1, "same", self.padding_mode, name=name)(x)
 
         for number, (features, kernel) in enumerate(branch.convs, 1):
             last = number == len(branch.convs) and self.stride != 1

@@ -74,6 +74,5 @@ class Bottleneck(ResidualBlock):
     def residual(self, x: Array, train: bool) -> Array:
         y = ConvBlock(self.features, 1, **self.style(), name="conv1")(x, train)
         y = self.strided(self.features, 3, "conv2")(y, train, guide=x)
-        return ConvBlock(4 * self.features, 1, **self.style(activation=None), name="conv3")(
-            y, train
-        )
+        widen = ConvBlock(4 * self.features, 1, **self.style(activation=None), name="conv3")
+        return widen(y, train)

@@ -51,9 +51,8 @@ class ConvNet(Network, kw_only=True):
                 )(x, train)
             # Padded so that every window size halves the maps, rounding down.
             overlap = ((self.pool_window - 1) // 2, self.pool_window // 2 - 1)
-            x = self.pool(method, "max", self.pool_window, f"pool{stage}", (overlap, overlap))(
-                x, train
-            )
+            pool = self.pool(method, "max", self.pool_window, f"pool{stage}", (overlap, overlap))
+            x = pool(x, train)
             x = SpatialDropout(self.spatial_dropout, name=f"spatial_dropout{stage}")(x, train)
 
         if self.global_pool:

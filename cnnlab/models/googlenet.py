@@ -80,10 +80,8 @@ class GoogLeNet(DeeplySupervised, kw_only=True):
             x = pool(x, 3, "2")  # 28x28
 
         for block, channels in BLOCKS.items():
-            name = f"inception{block}"
-            x = Inception(branches(*channels), width=self.width, **self.style(), name=name)(
-                x, train
-            )
+            options = self.style(width=self.width, name=f"inception{block}")
+            x = Inception(branches(*channels), **options)(x, train)
             if block in AUXILIARY_AFTER:
                 self.supervise(AuxiliaryHead, x, train, AUXILIARY_AFTER[block])
             if block in POOL_WINDOW_AFTER:

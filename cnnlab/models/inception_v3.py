@@ -94,9 +94,8 @@ class InceptionV3(DeeplySupervised, kw_only=True):
             options = self.style(width=self.width, name=f"mixed_{block}", **options)
             return Inception(branches, **options)(x, train)
 
-        x = self.conv(32, 3, "conv_1a", padding=valid, **({} if small else halving()))(
-            images, train
-        )
+        first = {} if small else halving()
+        x = self.conv(32, 3, "conv_1a", padding=valid, **first)(images, train)
         x = self.conv(32, 3, "conv_2a", padding=valid)(x, train)
         x = self.conv(64, 3, "conv_2b")(x, train)
         x = stem_pool(x, "pool_3a")  # 73x73

@@ -41,6 +41,10 @@ def lp_pool(
     x: Array, window: Pair, stride: Pair, padding: Padding = NO_PADDING, p: float = 2.0
 ) -> Array:
     """Each window's norm, (sum |x|^p)^(1/p). A window of zeros has gradient zero."""
+    if p == 2:  # squares stay in range, so the quick sum serves
+        squares = window_sum(jnp.square(widened(x)), Geometry.of(x, window, stride, padding))
+        empty = squares == 0
+        return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares))).astype(x.dtype)
     magnitudes = taps(jnp.abs(widened(x)), window, stride, padding)
     # Dividing by the largest keeps the powers from overflowing. It cancels, so needs no gradient.
     largest = lax.stop_gradient(reduce(jnp.maximum, magnitudes))

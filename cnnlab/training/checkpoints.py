@@ -15,12 +15,8 @@ from cnnlab.training.parallel import replicate
 from cnnlab.training.step import State
 
 KEPT = 2  # so that one is left when the newest is damaged
-PASSING = (
-    errno.EIO,
-    errno.EACCES,
-    errno.ENOTCONN,
-    errno.ESTALE,
-)  # the disk's fault, not the file's
+# The disk's fault, not the file's.
+PASSING = (errno.EIO, errno.EACCES, errno.ENOTCONN, errno.ESTALE)
 
 
 class Checkpoints:

@@ -92,10 +92,11 @@ class Optimizer:
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         if not self.groups:
             return optax.chain(clip, *self._rule(steps, kernels))
-        rules = {p: self._of_group(p)._rule(steps, _everything) for p in self.groups}
-        rules[UNGROUPED] = self._rule(steps, kernels)
-        chains = {pattern: optax.chain(*parts) for pattern, parts in rules.items()}
-        return optax.chain(clip, optax.partition(chains, self._patterns))
+        rules = {UNGROUPED: optax.chain(*self._rule(steps, kernels))}
+        for pattern, changes in self.groups.items():
+            decayed = _everything if "weight_decay" in changes else kernels
+            rules[pattern] = optax.chain(*self._of_group(pattern)._rule(steps, decayed))
+        return optax.chain(clip, optax.partition(rules, self._patterns))
 
     def _of_group(self, pattern: str) -> "Optimizer":
         changes = self.groups[pattern]

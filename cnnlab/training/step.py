@@ -66,10 +66,8 @@ def train_step(
     keys = jax.random.fold_in(_key(state.seed, "augment"), state.step)
     keys = example_keys(keys, len(batch.labels))
     images, targets = augmented(config, keys, batch, classes, epoch, _previous_in_whole_batch)
-    params, key = (
-        state.variables["params"],
-        jax.random.fold_in(_key(state.seed, "model"), state.step),
-    )
+    params = state.variables["params"]
+    key = jax.random.fold_in(_key(state.seed, "model"), state.step)
     learn = partial(_gradients, config, params)
     learn = learn if config.accumulate == 1 else partial(_in_parts, learn, config.accumulate)
     gradients, statistics, scores = learn(_statistics(state), key, preprocess(images), targets)

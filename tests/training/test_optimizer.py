@@ -120,6 +120,12 @@ def test_a_group_changes_what_it_names_and_inherits_the_rest():
     assert after["head"]["bias"].item() == 1
 
 
+def test_an_inherited_weight_decay_still_spares_biases():
+    sgd = Optimizer("sgd", 0.1, weight_decay=1, groups={"conv/*": {"learning_rate": 0.5}})
+    after = descend(sgd, ones(), [optax.tree.zeros_like(ones())])["conv"]
+    assert (after["kernel"].item(), after["bias"].item()) == (0.5, 1)
+
+
 def test_groups_are_clipped_together():
     sgd = Optimizer("sgd", 1.0, clip_norm=3**0.5 / 2, groups={"head/*": {"learning_rate": 2}})
     after = descend(sgd, ones(), [ones()])
