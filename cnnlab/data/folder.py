@@ -62,13 +62,13 @@ def from_folder(root: Path) -> ImageFiles:
     return ImageFiles(root.name, str(root), class_names, survey, found["f1"], found["f0"], notes)
 
 
-def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[File]:
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[File]:
     """At any depth and in a fixed order, without what operating systems and editors leave."""
     if (real := folder.resolve()) in above:
         raise UserError(f"{folder} is a link to a folder that holds it.")
     for entry in visible_entries(folder):
         if entry.is_dir():
-            yield from files_in(Path(entry.path), (*above, real))
+            yield from _files_in(Path(entry.path), (*above, real))
         else:
             status = entry.stat(follow_symlinks=entry.is_file())  # a broken link is named later
             times = f"{status.st_mtime_ns} {status.st_ctime_ns}"  # copies may keep the first
@@ -155,7 +155,7 @@ def _classes(split: Path, left_out: list[str]) -> Classes:
     classes: Classes = {}
     for folder in _folders(split):
         images = classes.setdefault(_spelling(folder.name), [])
-        for file in files_in(folder, (split.resolve(),)):
+        for file in _files_in(folder, (split.resolve(),)):
             if is_image_name(file.path):
                 images.append(file)
             else:

@@ -32,7 +32,7 @@ def export(net: Predictor, out: str | Path) -> list[Path]:
         wanted = {out: by_suffix[out.suffix]}
     else:
         wanted = {out / name: make for name, make in makers.items()}
-    if taken := [path for path in wanted if path.exists()] or [out] * out.is_file():
+    if taken := [out] if out.is_file() else [path for path in wanted if path.exists()]:
         raise UserError(f"{taken[0]} exists already. Remove it, or export to another place.")
     contents = {path: make(net) for path, make in wanted.items()}
     for path, content in contents.items():

@@ -15,7 +15,7 @@ from cnnlab.terminal import printable
 # In inches.
 WIDTH, LABEL_WIDTH, GAP, LINE = 9.6, 1.5, 0.06, 0.14
 CHARACTERS_PER_INCH = 15
-MUTED, BOX = "#5b636d", "#00e5ff"
+MUTED, FRAME, BOX = "#5b636d", "#b9c0c8", "#00e5ff"
 LARGEST_PIXELATED = 128  # a larger picture is smoothed to its cell
 
 
@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
 def sheet(rows: Sequence[Row], headings: Sequence[str] = (), largest: float = 1.9) -> Picture:
     """Each cell is a square of up to `largest` inches."""
-    left = LABEL_WIDTH if any(row.label for row in rows) else 0
+    left = LABEL_WIDTH if any(row.label for row in rows) else GAP
     columns = max(len(row.cells) for row in rows)
     side = min(largest, (WIDTH - left) / columns - GAP)
     with styled():
@@ -93,11 +93,15 @@ def _draw(axes: Axes, cell: Cell, left: float, top: float, side: float) -> None:
         interpolation="none" if max(height, width) <= LARGEST_PIXELATED else "antialiased",
         aspect="auto",
     )
-    if cell.box is not None:
-        rows, columns = cell.box
+
+    def outline(rows: slice, columns: slice, colour: str, thickness: float) -> None:
         corner = left + columns.start * pixel, top + rows.start * pixel
         sides = (columns.stop - columns.start) * pixel, (rows.stop - rows.start) * pixel
-        axes.add_patch(Rectangle(corner, *sides, fill=False, edgecolor=BOX, linewidth=1.2))
+        axes.add_patch(Rectangle(corner, *sides, fill=False, edgecolor=colour, linewidth=thickness))
+
+    outline(slice(0, height), slice(0, width), FRAME, 0.5)  # or white would merge with the page
+    if cell.box is not None:
+        outline(*cell.box, BOX, 1.2)
 
 
 def _wrapped(text: str, inches: float) -> list[str]:

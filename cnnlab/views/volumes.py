@@ -37,10 +37,8 @@ def architecture(net: Specimen) -> Picture:
         for place, (name, shape) in enumerate(volumes):
             if len(shape) == 3:
                 height, depth = np.sqrt(np.array(shape[:2]) / max(net.image_shape[:2]))
-                length, colours = (
-                    0.6 * math.sqrt(shape[2] / most_channels),
-                    MAPS if place else INPUT,
-                )
+                length = 0.6 * math.sqrt(shape[2] / most_channels)
+                colours = MAPS if place else INPUT
             else:
                 height, depth = math.sqrt(math.prod(shape) / longest), 0.08
                 length, colours = 0.05, VECTOR

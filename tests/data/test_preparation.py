@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -27,6 +28,13 @@ def test_contrast_normalization_gives_the_papers_norm_and_leaves_a_blank_image_b
     np.testing.assert_allclose(np.linalg.norm(result[1:], axis=1), 55, 1e-5)
     np.testing.assert_allclose(result[1:].mean(1), 0, atol=1e-5)
     np.testing.assert_allclose(result[0], 0, atol=1e-2)
+
+
+def test_contrast_normalization_has_a_gradient_at_a_blank_image():
+    """Saliency and optimized inputs are taken through it."""
+    normalize = preprocessing.fit("contrast", np.zeros((1, 2, 2, 1), np.uint8))
+    gradient = jax.jit(jax.grad(lambda images: normalize(images)[0, 0, 0, 0]))
+    assert np.isfinite(gradient(np.zeros((1, 2, 2, 1), np.float32))).all()
 
 
 def test_zca_agrees_with_a_singular_value_decomposition():
