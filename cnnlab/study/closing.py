@@ -6,12 +6,12 @@ from pathlib import Path
 from rich.console import Console
 
 from cnnlab.errors import UserError
-from cnnlab.files import DamagedFile, write_atomically
+from cnnlab.files import DamagedFile
 from cnnlab.study import tables
 from cnnlab.study.findings import Comparison, Findings, common_caveats, find
 from cnnlab.study.layout import REPORT_FILE, RESULTS_FILE, shared_files
 from cnnlab.study.measures import ACCURACY, LEADING
-from cnnlab.study.results import Results, complete, to_csv
+from cnnlab.study.results import Results, complete, write_csv
 from cnnlab.study.stored import read_study
 from cnnlab.terminal import make_console, print_table
 
@@ -29,7 +29,7 @@ def conclude(workdir: Path, console: Console, with_report: bool) -> Results:
             findings = find(study := read_study(workdir, strictly=True))
         except DamagedFile as error:
             raise UserError(f"{error} The command that trained it mends it.") from error
-        write_atomically(workdir / RESULTS_FILE, to_csv(study.rows))
+        write_csv(study)
         _print_findings(console, findings)
         console.print(f"\nResults: {workdir / RESULTS_FILE}")
         missing = [name for name in DRAWING_LIBRARIES if not importlib.util.find_spec(name)]

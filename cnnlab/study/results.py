@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnlab.files import as_cell
+from cnnlab.files import as_cell, write_atomically
 from cnnlab.study.findings import Comparison
-from cnnlab.study.stored import Row
+from cnnlab.study.layout import RESULTS_FILE
+from cnnlab.study.stored import Row, Study
 
 FIRST_COLUMNS = ("variant", "seed", "status", "test_accuracy", "test_loss", "test_examples")
 LAST_COLUMNS = (
@@ -44,12 +45,13 @@ def complete(rows: list[Row]) -> list[Row]:
     return [{column: row.get(column) for column in columns} for row in rows]
 
 
-def to_csv(rows: list[Row]) -> str:
+def write_csv(study: Study) -> None:
+    """The caller holds the lock on the study's shared files."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_columns(rows))
-    writer.writerows([as_cell(value) for value in row.values()] for row in complete(rows))
-    return text.getvalue()
+    writer.writerow(_columns(study.rows))
+    writer.writerows(map(as_cell, row.values()) for row in complete(study.rows))
+    write_atomically(study.path / RESULTS_FILE, text.getvalue())
 
 
 def _columns(rows: list[Row]) -> list[str]:

@@ -26,7 +26,7 @@ from cnnlab.study.layout import (
     shared_files,
 )
 from cnnlab.study.plan import Plan
-from cnnlab.study.results import to_csv
+from cnnlab.study.results import write_csv
 from cnnlab.study.stored import Row, read_ended, read_study
 from cnnlab.study.stored_model import model_files, store_examples
 from cnnlab.training import devices
@@ -132,7 +132,7 @@ class Workdir:
     @on_first
     def write_results(self) -> None:
         with shared_files(self.path):
-            write_atomically(self.path / RESULTS_FILE, to_csv(read_study(self.path).rows))
+            write_csv(read_study(self.path))
 
     def _make_code_files(self, name: str) -> dict[str, str | bytes]:
         """The same in each of the variant's trials."""

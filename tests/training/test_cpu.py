@@ -54,3 +54,18 @@ with allocator.memory_kept(2**27) as tidy:
 blocks_held()
 """
     assert python("-c", script).stdout.split() == ["1", "3", "0", "0"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the settings")
+def test_a_heap_that_keeps_growing_back_is_left_alone(python):
+    script = """
+import numpy as np
+from cnnlab.training import allocator
+allocator.SPARE_BYTES, before = 0, allocator._held_bytes()
+with allocator.memory_kept(2**26) as tidy:
+    for _ in range(3):
+        [np.ones(2**26, np.uint8) for _ in range(3)]
+        tidy()
+        print(round((allocator._held_bytes() - before) / 2**26))
+"""
+    assert python("-c", script).stdout.split() == ["0", "0", "3"]
