@@ -2,37 +2,18 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from cnnlab.data.assembly import split_called
-from cnnlab.data.decoding import SUFFIXES
 from cnnlab.data.image_files import ImageFiles, Survey
+from cnnlab.data.listing import File, files_in, is_image_name, spelling, visible_entries
+from cnnlab.data.row_cache import Encoded
 from cnnlab.errors import UserError
 
-MAX_FILE_BYTES = 512 * 2**20
-IMAGE_SUFFIXES = {"", *(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)}
-SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "icon\r")
 LAYOUT = "cnnlab expects CLASS/*.jpg, or train/CLASS/*.jpg beside test/CLASS/*.jpg."
-
-
-class File(NamedTuple):
-    path: str
-    size: int
-    stamp: str
-
-    def read(self) -> bytes:
-        if self.size > MAX_FILE_BYTES:
-            raise UserError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        with open(self.path, "rb") as file:  # noqa: PTH123, as a Path costs more than a small read
-            return file.read()
-
-    def __str__(self) -> str:
-        return self.path
 
 
 Classes = dict[str, list[File]]
@@ -45,49 +26,23 @@ def from_folder(root: Path) -> ImageFiles:
     splits = {name: _classes(path, left_out) for name, path in folders.items()}
     class_names = _checked_class_names(top, splits)
     numbers = {name: number for number, name in enumerate(class_names)}
-    places = {
+    places: dict[Encoded, tuple[str, int]] = {
         file: (split, numbers[name])
         for split, classes in splits.items()
         for name, files in classes.items()
         for file in files
     }
     survey = Survey.of(str(root), list(places))
-    found = np.array([places[file] for file in survey.files], "U10, i4")  # type: ignore[index]
+    readable = [places[file] for file in survey.files]
+    roles = np.array([split for split, _ in readable], str)
+    labels = np.array([label for _, label in readable], np.int32)
     notes = _left_out_note(root, left_out)
     if shared := _shared_subfolders(folders["train"]):
         notes += (
             f"The classes are {_first_few(class_names)}, and each has the subfolders "
             f"{_first_few(shared)}. If those are the classes, move them up a level.",
         )
-    return ImageFiles(root.name, str(root), class_names, survey, found["f1"], found["f0"], notes)
-
-
-def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[File]:
-    """At any depth and in a fixed order, without what operating systems and editors leave."""
-    if (real := folder.resolve()) in above:
-        raise UserError(f"{folder} is a link to a folder that holds it.")
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from _files_in(Path(entry.path), (*above, real))
-        else:
-            status = entry.stat(follow_symlinks=entry.is_file())  # a broken link is named later
-            times = f"{status.st_mtime_ns} {status.st_ctime_ns}"  # copies may keep the first
-            yield File(entry.path, status.st_size, f"{entry.path} {status.st_size} {times}")
-
-
-def is_image_name(path: str) -> bool:
-    return os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES  # noqa: PTH122
-
-
-def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        shown = [e for e in entries if e.name[0] != "." and e.name.lower() not in SYSTEM_FILES]
-    return sorted(shown, key=lambda entry: _spelling(entry.name))
-
-
-def _spelling(name: str) -> str:
-    """macOS writes "é" as two characters and other systems as one."""
-    return unicodedata.normalize("NFC", name)
+    return ImageFiles(root.name, str(root), class_names, survey, labels, roles, notes)
 
 
 def _folders(folder: Path) -> list[Path]:
@@ -145,7 +100,7 @@ def _split_in_name(name: str) -> str | None:
 
 def _shared_subfolders(folder: Path) -> list[str]:
     """The names that each of its folders has in it, if there are enough to be classes."""
-    each = [{_spelling(inner.name) for inner in _folders(outer)} for outer in _folders(folder)]
+    each = [{spelling(inner.name) for inner in _folders(outer)} for outer in _folders(folder)]
     shared = sorted(set.intersection(*each)) if len(each) > 1 else []
     return shared if len(shared) > 1 else []
 
@@ -154,8 +109,8 @@ def _classes(split: Path, left_out: list[str]) -> Classes:
     left_out += _loose_files(split)
     classes: Classes = {}
     for folder in _folders(split):
-        images = classes.setdefault(_spelling(folder.name), [])
-        for file in _files_in(folder, (split.resolve(),)):
+        images = classes.setdefault(spelling(folder.name), [])
+        for file in files_in(folder, (split.resolve(),)):
             if is_image_name(file.path):
                 images.append(file)
             else:

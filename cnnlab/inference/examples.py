@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnnlab.data.folder import File
+from cnnlab.data.listing import File
 from cnnlab.errors import UserError
 from cnnlab.files import read_arrays
 from cnnlab.inference.files import OnProblem, read_images

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnlab.data.folder import File, is_image_name, visible_entries
 from cnnlab.data.lazy_array import rows_per_chunk
+from cnnlab.data.listing import File, is_image_name, visible_entries
 from cnnlab.data.workers import in_parts
 from cnnlab.errors import UserError
 from cnnlab.inference.framing import Framing
@@ -35,8 +35,10 @@ def read_images(
     files: Sequence[File], framing: Framing, on_problem: OnProblem = refuse
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The path and pixels of each file that can be read. All cores decode, a little ahead."""
+    if not files:
+        return
     largest_part = rows_per_chunk(framing.shape, np.uint8)
-    for part in in_parts(partial(_read_some, framing), files, largest_part) if files else ():
+    for part in in_parts(partial(_read_some, framing), files, largest_part):
         for path, pixels in part:
             if isinstance(pixels, str):
                 on_problem(f"{path}: {pixels}")

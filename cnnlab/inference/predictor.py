@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from jax import Array
 from PIL import Image
 
 from cnnlab.data.arrays import as_pixels
-from cnnlab.data.folder import File
+from cnnlab.data.listing import File
 from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.errors import UserError
 from cnnlab.inference.files import OnProblem, find_images, read_images, refuse
@@ -24,6 +24,8 @@ from cnnlab.models.calling import Variables
 from cnnlab.training import allocator, devices, parallel
 from cnnlab.training.config import Config, Dtype
 from cnnlab.training.step import run_model
+
+Item = TypeVar("Item")
 
 # For each device. A core does best with few enough images for its cache.
 CPU_PIXELS, ACCELERATOR_PIXELS, MOST_IMAGES = 2**18, 2**23, 256
@@ -106,13 +108,13 @@ class Predictor(Specimen):
             return
         program, (variables, preprocess) = self._program(shape)
         program.compile(variables, preprocess, first[0])
-        queued = (
+        started = (
             (program(variables, preprocess, batch), count)
             for batch, count in itertools.chain([first], batches)
         )
         is_repeated = at_most > math.prod(shape)
-        with allocator.memory_kept(program.host_bytes * is_repeated) as tidy:
-            for (result, count), _ in itertools.pairwise(itertools.chain(queued, [(None, 0)])):
+        with allocator.memory_kept(program.host_bytes if is_repeated else 0) as tidy:
+            for result, count in _one_ahead(started):
                 yield from np.asarray(result).reshape(math.prod(shape), -1)[:count]
                 tidy()
 
@@ -140,3 +142,13 @@ def _batches(
     while some := list(itertools.islice(pixels, math.prod(shape))):
         filled = np.stack(some + some[-1:] * (math.prod(shape) - len(some)))
         yield filled.reshape(*shape, *filled.shape[1:]), len(some)
+
+
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Each item, once the one after it has been made."""
+    waiting = deque[Item]()
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > 1:
+            yield waiting.popleft()
+    yield from waiting

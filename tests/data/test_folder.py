@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cnnlab import UserError
-from cnnlab.data import folder, from_arrays, image_files, load, row_cache
+from cnnlab.data import from_arrays, image_files, listing, load, row_cache
 from cnnlab.data.sources import open_source
 from tests.data.pictures import encoded, noise, write
 
@@ -143,7 +143,7 @@ def test_documents_do_not_crowd_folders_and_images_out_of_that_note(root):
 def test_every_unreadable_file_is_named_and_mending_them_decodes_only_them(
     root, decodings, monkeypatch
 ):
-    monkeypatch.setattr(folder, "MAX_FILE_BYTES", 2**16)
+    monkeypatch.setattr(listing, "MAX_FILE_BYTES", 2**16)
     jpeg = encoded(noise("photo", (64, 64, 3)), "JPEG")
     bad = {"half.jpg": jpeg[:1500], "empty.png": b"", "page.jpg": b"<html>", "big.jpg": jpeg * 99}
     for name, content in bad.items():
