@@ -86,7 +86,7 @@ def _class_names(splits: dict[str, Split], given: ClassNames) -> list[str]:
                 f"numbered 0 to {count - 1}."
             )
     if len(seen) < count:
-        empty = int(np.argmax(np.append(seen, -1) != np.arange(len(seen) + 1)))
+        empty = np.setdiff1d(np.arange(len(seen) + 1), seen)[0]  # `count` may be huge
         raise UserError(f"y_train has no example of class {empty}. Number classes 0, 1, 2, ...")
     return [_as_text(name) for name in (range(count) if given is None else given)]
 

@@ -67,17 +67,20 @@ def _key(name: str) -> str | None:
     words = re.split("[_ -]", name.lower())
     if words == ["class", "names"]:
         return "class_names"
-    for part, split in (words, words[::-1]) if len(words) == 2 else ():
-        if part in PARTS and split_called(split):
-            return f"{PARTS[part]}_{split_called(split)}"
+    if len(words) != 2:
+        return None
+    for part, word in (words, words[::-1]):
+        if part in PARTS and (split := split_called(word)):
+            return f"{PARTS[part]}_{split}"
     return None
 
 
 def _read(file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Rows:
     with archive.open(member) as stream:
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read_header = getattr(np.lib.format, f"read_array_header_{1 if is_first_version else 2}_0")
-        shape, by_column, dtype = read_header(stream)
+        if np.lib.format.read_magic(stream) == (1, 0):
+            shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+        else:
+            shape, by_column, dtype = np.lib.format.read_array_header_2_0(stream)
         if dtype.hasobject:
             raise ValueError(f"{member.filename} holds Python objects, which are never unpickled")
         size = math.prod(shape) * dtype.itemsize

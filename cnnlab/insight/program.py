@@ -81,7 +81,8 @@ def _inline(closed: Any, inputs: Sequence[Value], operations: list[Operation]) -
             called = equation.params[_CALLS[equation.primitive.name]]
             results = _inline(called, arguments, operations)
         else:
-            operation = Operation(equation, arguments, results := [])
+            results = []  # filled in afterwards, as each refers to the operation
+            operation = Operation(equation, arguments, results)
             fixed = all(argument.fixed for argument in arguments)
             results += [Value(_shape(out), fixed, source=operation) for out in equation.outvars]
             operations.append(operation)

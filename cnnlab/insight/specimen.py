@@ -1,8 +1,10 @@
 """A model with its weights, ready to be looked into."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
@@ -71,13 +73,14 @@ class Specimen:
     def main_layers(self) -> list[Layer]:
         """From the input to the logits: whole blocks, without their parts and without dropout."""
         *layers, _ = self.summary.layers
+        # A block follows its parts.
+        blocks = {after.name for before, after in pairwise(layers) if before.depth > after.depth}
         chosen: list[Layer] = []
         for depth in range(1, max((layer.depth for layer in layers), default=0) + 1):
             chosen = [
                 layer
-                for layer, previous in zip(layers, [None, *layers], strict=False)
-                if layer.depth == depth
-                or (layer.depth < depth and not (previous and previous.depth > layer.depth))
+                for layer in layers
+                if layer.depth == depth or (layer.depth < depth and layer.name not in blocks)
                 if not layer.kind.endswith("Dropout")
             ]
             if len(chosen) >= ENOUGH_LAYERS:
@@ -118,8 +121,9 @@ class Specimen:
         run, count = self.compiled(function), len(arrays[0])
         run = run if key is None else self._compiled.setdefault(key, run)
         most = max(1, PIXELS_PER_BATCH // (self.image_shape[0] * self.image_shape[1]))
-        batches = -(-count // most)
-        rows = np.resize(np.arange(count), (batches, -(-count // batches)))  # one shape for all
+        batches = math.ceil(count / most)
+        size = math.ceil(count / batches)
+        rows = np.resize(np.arange(count), (batches, size))  # one shape for all
         parts = [jax.device_get(run(*(array[some] for array in arrays))) for some in rows]
         return jax.tree.map(lambda *results: np.concatenate(results)[:count], *parts)
 

@@ -84,7 +84,7 @@ def _as_our_vgg(tensors: Tensors) -> Tensors:
 
 def _torch_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     """(KH, KW, C, F) is (F, C, KH, KW) there, and (C, F) is (F, C)."""
-    return (*shape[:-3:-1], *shape[:-2])
+    return (*reversed(shape[-2:]), *shape[:-2])
 
 
 def _in_our_layout(model: nn.Module, path: tuple[str, ...], tensor: np.ndarray) -> np.ndarray:

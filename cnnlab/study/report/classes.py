@@ -36,7 +36,8 @@ class Task:
 
 def by_class(findings: Findings) -> Iterator[Block]:
     for task in _tasks(findings.study):
-        yield from [Heading(task.data)] * bool(task.suffix)
+        if task.suffix:
+            yield Heading(task.data)
         overall = task.answers().accuracies()
         tested = np.flatnonzero(np.isfinite(overall)).tolist()
         by_variant = np.array([task.answers(variant).accuracies() for variant in task.variants])
@@ -58,7 +59,8 @@ def by_class(findings: Findings) -> Iterator[Block]:
 
 def confusion(findings: Findings) -> Iterator[Block]:
     for task in _tasks(findings.study):
-        yield from [Heading(task.data)] * bool(task.suffix)
+        if task.suffix:
+            yield Heading(task.data)
         shown = list(range(len(task.class_names)))
         note = (
             "Each row is a true class and each column a prediction, in percent of the row's test "
@@ -84,7 +86,7 @@ def _tasks(study: Study) -> list[Task]:
             data = variant.ok[0].record["data"]
             found[data["name"], tuple(data["class_names"])].append(variant)
     return [
-        Task(*key, variants, (str(number),) * (len(found) > 1))
+        Task(*key, variants, (str(number),) if len(found) > 1 else ())
         for number, (key, variants) in enumerate(found.items(), 1)
     ]
 
@@ -105,7 +107,7 @@ def _pairs_listing(task: Task, pairs: list[tuple[int, int, float]]) -> Listing:
 
 def _matrix(task: Task, variant: StoredVariant, shown: list[int], note: str) -> Listing:
     names = [task.class_names[index] for index in shown]
-    columns = [*names, *["any other"] * task.is_large]
+    columns = [*names, "any other"] if task.is_large else names
     shares = task.answers(variant).confusion(shown)[:, : len(columns)]
     rows = [[name, *map(_whole, row)] for name, row in zip(names, shares, strict=True)]
     marks = {  # the root makes rare mistakes show

@@ -58,7 +58,6 @@ def _key(findings: Findings) -> str:
 
 def _listing(name: Name, comparisons: list[Comparison], with_details: bool) -> Listing:
     measure = comparisons[0].measure
-    with_details &= any(found.detail for found in comparisons)
 
     def line(found: Comparison) -> list[str]:
         return [
@@ -67,14 +66,16 @@ def _listing(name: Name, comparisons: list[Comparison], with_details: bool) -> L
             found.verdict,
             measure.text(found.difference.mean, "+") if found.difference else NOTHING,
             " to ".join(measure.text(end, "+") for end in found.interval or ()) or NOTHING,
-            *[found.detail] * with_details,
         ]
 
     headings = ["variant", "reference", "verdict", "difference", "interval"]
+    rows = list(map(line, comparisons))
+    if with_details and any(found.detail for found in comparisons):
+        headings.append("remarks")
+        rows = [[*row, found.detail] for row, found in zip(rows, comparisons, strict=True)]
     note = f"Variant minus reference in {measure.label}{', in points' * measure.in_percent}."
-    table = Table(headings + ["remarks"] * with_details, list(map(line, comparisons)), note)
     marks = {(row, 2): f"verdict {found.verdict}" for row, found in enumerate(comparisons)}
-    return Listing(name, table, marks=marks)
+    return Listing(name, Table(headings, rows, note), marks=marks)
 
 
 def _remarks(comparisons: list[Comparison]) -> Table:

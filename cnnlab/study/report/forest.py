@@ -92,9 +92,10 @@ def _draw_frame(axes: Axes, rows: int, margin: float) -> None:
 
 
 def _key(margin: float, has_intervals: bool) -> list[Line2D | Patch]:
-    return [
-        Line2D([], [], color=MUTED, label="mean", **MEAN),
-        *[Line2D([], [], color=MUTED, label="interval", linewidth=1.8)] * has_intervals,
-        Line2D([], [], color=MUTED, label="one seed", **SEED),
-        *[Patch(color=MARGIN_COLOUR, label=f"margin of ±{margin:g}")] * bool(margin),
-    ]
+    key: list[Line2D | Patch] = [Line2D([], [], color=MUTED, label="mean", **MEAN)]
+    if has_intervals:
+        key.append(Line2D([], [], color=MUTED, label="interval", linewidth=1.8))
+    key.append(Line2D([], [], color=MUTED, label="one seed", **SEED))
+    if margin:
+        key.append(Patch(color=MARGIN_COLOUR, label=f"margin of ±{margin:g}"))
+    return key

@@ -56,7 +56,9 @@ def as_markdown(table: Table, caption: str) -> str:
     headings, *rows = ([*map(text, row)] for row in (table.headings, *table.rows))
     rule = [MARKDOWN_COLUMNS[column] for column in columns_of(table)]
     lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
-    return "\n".join([*lines, *["", text(caption)] * bool(caption), ""])
+    if caption:
+        lines += ["", text(caption)]
+    return "\n".join(lines) + "\n"
 
 
 def as_latex(table: Table, caption: str) -> str:
@@ -65,15 +67,12 @@ def as_latex(table: Table, caption: str) -> str:
         " & ".join(map(_latex_text, row)) + r" \\" for row in (table.headings, *table.rows)
     )
     columns = "".join(LATEX_COLUMNS[column] for column in columns_of(table))
-    return "\n".join(
-        [
-            r"% Needs \usepackage{array, booktabs}.",
-            *[f"% {one_line(caption)}"] * bool(caption),
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", headings, r"\midrule", *rows, r"\bottomrule"),
-            "\\end{tabular}\n",
-        ]
-    )
+    lines = [r"% Needs \usepackage{array, booktabs}."]
+    if caption:
+        lines.append(f"% {one_line(caption)}")
+    body = [r"\toprule", headings, r"\midrule", *rows, r"\bottomrule"]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
 
 
 def _latex_text(cell: str) -> str:
