@@ -18,7 +18,7 @@ jax.export artefact that needs only JAX.
 
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("run", None, loading.RUN_HELP, values)
-    purpose = "A folder for all the files, or one of them: NAME.safetensors or NAME.jaxexport."
+    purpose = "A folder for all the files, or one of them: NAME.safetensors, .jaxexport or .json."
     flags.DEFINE_string("out", None, purpose, values)
 
 

@@ -9,7 +9,7 @@ from absl import flags
 from cnnlab.cli import loading
 from cnnlab.cli.parsing import parse
 from cnnlab.errors import UserError
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 
 USAGE = """\
 Name the classes of image files, and of the images at any depth in folders.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ import cnnlab
 from cnnlab.cli.parsing import parse, parse_overrides
 from cnnlab.errors import UserError, unknown
 from cnnlab.fields import replace_fields
+from cnnlab.phrases import by
 from cnnlab.study import catalogue
 from cnnlab.terminal import make_console, print_table
 
@@ -112,7 +113,7 @@ def _as_json(name: str, summary: Summary) -> dict[str, Any]:
 
 def _print(name: str, summary: Summary) -> None:
     layers = summary.layers
-    rows = [["input", "", _by(summary.image_shape), "", "", "1x1", "1"]]
+    rows = [["input", "", by(summary.image_shape), "", "", "1x1", "1"]]
     rows += [
         _row(layer)
         for layer, previous in zip(layers, (None, *layers), strict=False)
@@ -123,7 +124,7 @@ def _print(name: str, summary: Summary) -> None:
     console = make_console()
     print_table(console, HEADINGS, rows)
     console.print(
-        f"\n{name} on {_by(summary.image_shape)} images: "
+        f"\n{name} on {by(summary.image_shape)} images: "
         f"{summary.params:,} parameters, {summary.macs:,} MACs."
     )
     if any(row[5].endswith("global") for row in rows):
@@ -140,7 +141,7 @@ def _only_hands_on(block: Layer, previous: Layer) -> bool:
 
 def _row(layer: Layer) -> list[str]:
     costs = _count(layer.params), _count(layer.macs)
-    return [layer.name, layer.kind, _by(layer.shape), *costs, *_field(layer)]
+    return [layer.name, layer.kind, by(layer.shape), *costs, *_field(layer)]
 
 
 def _field(layer: Layer) -> tuple[str, str]:
@@ -150,17 +151,13 @@ def _field(layer: Layer) -> tuple[str, str]:
         return ("unknown", "unknown") if layer.unknown_operation else ("", "")
     if all(axis.is_whole for axis in field):
         return "whole image", ""
-    size = _by(axis.pixels if axis.is_whole else axis.size for axis in field)
+    size = by(axis.pixels if axis.is_whole else axis.size for axis in field)
     if any(axis.is_uneven for axis in field):
         size = f"up to {size}"
     if any(axis.is_global for axis in field):
         size += " + global"
     rows, columns = ("uneven" if axis.is_uneven else str(axis.stride or "-") for axis in field)
     return size, rows if rows == columns else f"{rows}, {columns}"
-
-
-def _by(sizes: Iterable[int]) -> str:
-    return "x".join(map(str, sizes))
 
 
 def _count(number: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cnnlab.data.lazy_array import Rows, chunks, take
+from cnnlab.phrases import by
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Dataset:
     def __repr__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         shapes = dict.fromkeys([self.stored_shape, self.image_shape])
-        size = " enlarged to ".join("x".join(map(str, shape)) for shape in shapes)
+        size = " enlarged to ".join(map(by, shapes))
         return f"{self.name} ({counts} images of {size}, {len(self.class_names)} classes)"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 
 from cnnlab.errors import UserError, blame, look_up
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 from cnnlab.study.layout import JOBS_FOLDER, Job
 from cnnlab.study.planning import make_plan
 from cnnlab.study.request import Request

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 from cnnlab.study import statistics
 from cnnlab.study.caveats import caveats
 from cnnlab.study.measures import Measure, measures_in

@@ -4,7 +4,7 @@ import re
 
 from rich.console import Console
 
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 from cnnlab.study import colab
 from cnnlab.study.notation import readable
 from cnnlab.study.plan import Plan, Variant

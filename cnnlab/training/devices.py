@@ -12,7 +12,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from cnnlab.errors import UserError
 from cnnlab.folders import cache_dir
 from cnnlab.ops import stock
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 from cnnlab.training import cpu
 from cnnlab.training.config import Dtype
 

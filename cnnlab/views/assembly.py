@@ -13,10 +13,11 @@ from cnnlab.errors import UserError, explain
 from cnnlab.insight import Specimen
 from cnnlab.pages.figures import saved, styled
 from cnnlab.pages.html import data_uri, render
+from cnnlab.phrases import by
 from cnnlab.terminal import printable
 from cnnlab.training.allocator import memory_kept
 from cnnlab.views import answers, fields, maps, volumes
-from cnnlab.views.sheet import Picture, by
+from cnnlab.views.sheet import Picture
 
 DETAILED = 4  # images
 AVERAGED_PIXELS = 2**17  # of the images that an effective receptive field is the mean of

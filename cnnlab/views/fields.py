@@ -9,9 +9,10 @@ from cnnlab import insight
 from cnnlab.insight import ReceptiveField, Specimen
 from cnnlab.insight.effective_field import centre, last_at_each_size
 from cnnlab.insight.units import field_of
+from cnnlab.phrases import by
 from cnnlab.views.colours import OUTLIERS, as_seen, lit
 from cnnlab.views.maps import liveliest
-from cnnlab.views.sheet import Cell, Picture, Row, by, evenly, sheet
+from cnnlab.views.sheet import Cell, Picture, Row, evenly, sheet
 
 MOST_FIELDS = 6
 UNITS, PATCHES = 6, 6

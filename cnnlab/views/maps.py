@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from cnnlab import insight
 from cnnlab.insight import Specimen
+from cnnlab.phrases import by
 from cnnlab.views.colours import around_grey, heat
-from cnnlab.views.sheet import Cell, Picture, Row, by, evenly, sheet
+from cnnlab.views.sheet import Cell, Picture, Row, evenly, sheet
 
 FILTERS_PER_ROW, MOST_FILTERS = 16, 96
 MAPS_PER_ROW, MOST_ROWS = 8, 12

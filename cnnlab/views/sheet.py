@@ -73,10 +73,6 @@ def sheet(rows: Sequence[Row], headings: Sequence[str] = (), largest: float = 1.
     return figure
 
 
-def by(sizes: Sequence[int]) -> str:
-    return "x".join(map(str, sizes))
-
-
 def evenly(items: Sequence[str], most: int) -> list[str]:
     """At most that many, with the first and the last among them."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)

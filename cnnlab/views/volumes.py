@@ -9,8 +9,9 @@ from matplotlib.patches import Polygon
 
 from cnnlab.insight import Specimen
 from cnnlab.pages.figures import styled
+from cnnlab.phrases import by
 from cnnlab.terminal import printable
-from cnnlab.views.sheet import MUTED, WIDTH, Picture, by
+from cnnlab.views.sheet import MUTED, WIDTH, Picture
 
 # The front, the top and the side of each kind of volume.
 INPUT = ("#b9c0c8", "#dfe3e7", "#9aa2ab")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cnnlab.plurals import counted
+from cnnlab.phrases import counted
 from cnnlab.study.findings import Comparison, Findings, common_caveats
 from cnnlab.study.measures import ACCURACY
 from cnnlab.study.report.blocks import Block, Folded, Listing

@@ -93,16 +93,14 @@ def line_figure(
     if may_be_log and drawing.is_wide_range(np.concatenate([line.mean for line in lines.values()])):
         axes.set_yscale("log")
         drawing.plain_log_ticks(axes.yaxis)
-    legend = figure.legend(
+    figure.legend(
         axes.lines,
-        ["name"] * len(labels),  # given here, a label with a leading underscore would be dropped
+        labels,
         loc="outside upper center",
         ncols=math.ceil(len(labels) / rows),
         columnspacing=1.2,
         handletextpad=0.5,
     )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
     return figure, axes
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cnnlab.plurals import counted
+from cnnlab.phrases import by, counted
 from cnnlab.study.findings import Findings
 from cnnlab.study.report.blocks import Block, Commands, Listing
 from cnnlab.study.report.markup import one_line
@@ -84,7 +84,7 @@ def _facts(trial: StoredTrial) -> Iterator[tuple[str, str]]:
 
 def _data_text(data: dict[str, Any]) -> str:
     sizes = ", ".join(f"{count:,} {split}" for split, count in data["examples"].items())
-    shape = "x".join(map(str, data["image_shape"]))
+    shape = by(data["image_shape"])
     return (
         f"{data['name']}: {sizes} images of {shape} in {len(data['class_names']):,} classes, "
         f"fingerprint {data['fingerprint']}"
