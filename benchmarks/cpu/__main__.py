@@ -6,16 +6,20 @@ Each measurement runs in a new process. With no part named, all run, in about 45
 """
 
 import argparse
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
+import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
-from networks import NETWORKS
-from timing import call
+sys.path.append(str(Path(__file__).parents[1]))
 
+from frameworks.networks import NETWORKS
+from frameworks.processes import call
+
+BATCH = 128
+MODELS = [name for name, network in NETWORKS.items() if network.image_shape[0] == 32]
+TORCH_COMPILERS = (None, {"mode": "default"})
+ON_THE_CPU = {"JAX_PLATFORMS": "cpu"}
 # What a cnnlab run sets for itself, PyTorch gets too.
 KEEP_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
@@ -26,12 +30,14 @@ LAUNCHER_STEPS = {"all_cnn_c": 60, "resnet20": 120, "lenet5": 1500}
 
 
 @cache
-def time_step(framework: str, *arguments: Any) -> Any:
-    with (
-        mock.patch.dict(os.environ, KEEP_MEMORY if framework == "torch" else {}),
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
-    ):
-        return pool.submit(call, f"with_{framework}", "time_step", *arguments).result()
+def time_step(framework: str, name: str, dtype: str) -> Any:
+    return call(f"with_{framework}.time_step", name, BATCH, dtype, environment=ON_THE_CPU)
+
+
+def time_torches(name: str, dtype: str) -> list[Any]:
+    """Eager, then compiled."""
+    job = "with_torch.time_step", name, BATCH, dtype, "cpu"
+    return [call(*job, compiler, environment=KEEP_MEMORY) for compiler in TORCH_COMPILERS]
 
 
 def heading(*cells: str) -> None:
@@ -50,9 +56,8 @@ def steps(models: list[str]) -> None:
         *("peak MB, cnnlab / Flax", "compile s, cnnlab / Flax"),
     )
     for name in models:
-        ours, flax = time_step("cnnlab", name, "float32"), time_step("flax", name)
-        torches = [time_step("torch", name, "float32", compiled) for compiled in (False, True)]
-        all_four = [ours, *torches, flax]
+        ours, flax = time_step("cnnlab", name, "float32"), time_step("flax", name, "float32")
+        all_four = [ours, *time_torches(name, "float32"), flax]
         assert len({one.params for one in all_four}) == 1, f"{name} is not the same in each"
         speeds = [one.images_per_second for one in all_four]
         row(
@@ -73,9 +78,7 @@ def bfloat16(models: list[str]) -> None:
         )
         against_torch = ["", "", ""]
         if name == "all_cnn_c":
-            peers = [
-                time_step("torch", name, "bfloat16", c).images_per_second for c in (False, True)
-            ]
+            peers = [one.images_per_second for one in time_torches(name, "bfloat16")]
             against_torch = [*(f"{speed:,.0f}" for speed in peers), f"{narrow / max(peers):.2f}"]
         row(name, f"{narrow:,.0f}", f"{narrow / wide:.2f}", *against_torch)
 
@@ -83,7 +86,8 @@ def bfloat16(models: list[str]) -> None:
 def launcher(models: list[str]) -> None:
     heading("images/s", "launcher", "share of the bare step")
     for name in (name for name in models if name in LAUNCHER_STEPS):
-        speed = call("with_cnnlab", "time_launcher", name, LAUNCHER_STEPS[name])
+        job = "with_cnnlab.time_launcher", name, BATCH, LAUNCHER_STEPS[name]
+        speed = call(*job, environment=ON_THE_CPU)
         bare = time_step("cnnlab", name, "float32").images_per_second
         row(name, f"{speed:,.0f}", f"{speed / bare:.0%}")
 
@@ -102,7 +106,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (steps, bfloat16, launcher, sizes)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--models", default=",".join(NETWORKS))
+    parser.add_argument("--models", default=",".join(MODELS))
     given = parser.parse_args()
     for part in given.parts:
         parts[part](given.models.split(","))

@@ -8,8 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from networks import BATCH, LEARNING_RATE, MOMENTUM, NETWORKS, image_shape
-from timing import Measurement, measure
+
+from frameworks.networks import LEARNING_RATE, MOMENTUM, NETWORKS
+from frameworks.timing import Measurement, measure
 
 
 class FlaxKit:
@@ -17,10 +18,11 @@ class FlaxKit:
 
     def conv(self, x: Any, features: int, kernel: int, stride: int, pad: int, bias: bool) -> Any:
         he = nn.initializers.he_normal()
-        return nn.Conv(features, (kernel, kernel), stride, pad, use_bias=bias, kernel_init=he)(x)
+        options = {"use_bias": bias, "kernel_init": he, "dtype": x.dtype}
+        return nn.Conv(features, (kernel, kernel), stride, pad, **options)(x)
 
     def norm(self, x: Any) -> Any:
-        return nn.BatchNorm(use_running_average=False)(x)
+        return nn.BatchNorm(use_running_average=False, dtype=x.dtype)(x)
 
     def max_pool(self, x: Any, window: int, stride: int, pad: int, ceil: bool = False) -> Any:
         after = pad + ceil * ((window - x.shape[1]) % stride)
@@ -33,7 +35,7 @@ class FlaxKit:
         return nn.Dropout(rate, deterministic=False)(x)
 
     def dense(self, x: Any, features: int) -> Any:
-        return nn.Dense(features)(x.reshape(len(x), -1))
+        return nn.Dense(features, dtype=x.dtype)(x.reshape(len(x), -1))
 
     def join(self, parts: list[Any]) -> Any:
         return jnp.concatenate(parts, -1)
@@ -50,17 +52,16 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        return NETWORKS[self.architecture][0](FlaxKit(), images)
+        return NETWORKS[self.architecture].layers(FlaxKit(), images).astype(jnp.float32)
 
 
-def time_step(name: str) -> Measurement:
+def time_step(name: str, batch_size: int, dtype: str) -> Measurement:
     network, optimizer, key = Network(name), optax.sgd(LEARNING_RATE, MOMENTUM), jax.random.key(0)
-    images = jax.random.normal(key, (BATCH, *image_shape(name)))
-    batch = images, jax.random.randint(key, (BATCH,), 0, 10)
+    images = jax.random.normal(key, (batch_size, *NETWORKS[name].image_shape), dtype)
+    batch = images, jax.random.randint(key, (batch_size,), 0, NETWORKS[name].classes)
     # Initialization is not what is measured, so it is compiled the quick way.
-    statistics = jax.jit(network.init, compiler_options={"xla_backend_optimization_level": 1})(
-        key, images[:1]
-    )
+    quickly = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+    statistics = jax.jit(network.init, compiler_options=quickly)(key, images[:1])
     params = statistics.pop("params")
     count = sum(leaf.size for leaf in jax.tree.leaves(params))
     state = params, statistics, optimizer.init(params), key
@@ -91,4 +92,4 @@ def time_step(name: str) -> Measurement:
             state = compiled(state, *batch)
         jax.block_until_ready(state)
 
-    return measure(steps, count, compile_seconds)
+    return measure(steps, batch_size, count, compile_seconds)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Kit(Protocol):
@@ -52,6 +52,19 @@ def resnet(kit: Kit, x: Any, stages: tuple[int, ...], depth: int, project: bool)
                 x = kit.zero_shortcut(x, features // 2)
             x = kit.relu(x + y)
     return kit.dense(kit.mean(x), 10)
+
+
+def resnet50(kit: Kit, x: Any) -> Any:
+    x = kit.max_pool(block(kit, x, 64, 7, 2), 3, 2, 1)
+    for features, depth in [(64, 3), (128, 4), (256, 6), (512, 3)]:
+        for number in range(depth):
+            stride = 2 if number == 0 and features != 64 else 1
+            y = block(kit, block(kit, x, features, 1), features, 3, stride)
+            y = kit.norm(conv(kit, y, 4 * features, 1))
+            if number == 0:
+                x = kit.norm(conv(kit, x, 4 * features, 1, stride))
+            x = kit.relu(x + y)
+    return kit.dense(kit.mean(x), 1000)
 
 
 def vgg16(kit: Kit, x: Any) -> Any:
@@ -107,23 +120,24 @@ def lenet5(kit: Kit, x: Any) -> Any:
     return kit.dense(kit.tanh(kit.dense(kit.tanh(kit.dense(x, 120)), 84)), 10)
 
 
-# name: (the peers' network, the fields that make cnnlab's the same)
-NETWORKS: dict[str, tuple[Callable[[Kit, Any], Any], dict[str, Any]]] = {
-    "all_cnn_c": (partial(all_cnn, pools=False), {}),
-    "convpool_cnn_c": (partial(all_cnn, pools=True), {}),
-    "resnet18": (
-        partial(resnet, stages=(64, 128, 256, 512), depth=2, project=True),
-        {"stem": "small"},
+class Network(NamedTuple):
+    layers: Callable[[Kit, Any], Any]
+    fields: dict[str, Any]  # those that make cnnlab's model the same
+    image_shape: tuple[int, int, int] = (32, 32, 3)
+    classes: int = 10
+
+
+NETWORKS = {
+    "all_cnn_c": Network(partial(all_cnn, pools=False), {}),
+    "convpool_cnn_c": Network(partial(all_cnn, pools=True), {}),
+    "resnet18": Network(
+        partial(resnet, stages=(64, 128, 256, 512), depth=2, project=True), {"stem": "small"}
     ),
-    "vgg16": (vgg16, {"stem": "small", "norm": "batch"}),
-    "resnet20": (partial(resnet, stages=(16, 32, 64), depth=3, project=False), {}),
-    "densenet_bc100": (densenet_bc100, {}),
-    "googlenet": (googlenet, {"stem": "small", "auxiliary_weight": 0.0}),
-    "lenet5": (lenet5, {}),
+    "vgg16": Network(vgg16, {"stem": "small", "norm": "batch"}),
+    "resnet20": Network(partial(resnet, stages=(16, 32, 64), depth=3, project=False), {}),
+    "densenet_bc100": Network(densenet_bc100, {}),
+    "googlenet": Network(googlenet, {"stem": "small", "auxiliary_weight": 0.0}),
+    "lenet5": Network(lenet5, {}, (32, 32, 1)),
+    "resnet50": Network(resnet50, {}, (224, 224, 3), 1000),
 }
-BATCH = 128
 LEARNING_RATE, MOMENTUM = 1e-3, 0.9
-
-
-def image_shape(name: str) -> tuple[int, int, int]:
-    return 32, 32, 1 if name == "lenet5" else 3

@@ -1,11 +1,13 @@
-"""The training step in PyTorch: channels last, He's initialization, denormals flushed."""
+"""The training step in PyTorch: channels last, He's initialization, and its fastest settings."""
 
 from typing import Any
 
 import torch
-from networks import BATCH, LEARNING_RATE, MOMENTUM, NETWORKS, image_shape
-from timing import Measurement, measure
 from torch import fx, nn
+
+from frameworks.networks import LEARNING_RATE, MOMENTUM, NETWORKS
+from frameworks.timing import Measurement, measure
+from frameworks.torch_settings import Compiler, as_one_graph, compiled, tune
 
 
 class TorchKit:
@@ -54,28 +56,44 @@ class TorchKit:
         return nn.functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, added))
 
 
-def time_step(name: str, dtype: str, compiled: bool) -> Measurement:
-    torch.set_flush_denormal(True)
+def build(name: str) -> nn.Module:
     kit = TorchKit()
-    logits = NETWORKS[name][0](kit, kit.tracer.proxy(kit.graph.placeholder("images")))
+    logits = NETWORKS[name].layers(kit, kit.tracer.proxy(kit.graph.placeholder("images")))
     kit.graph.output(logits.node)
     network = fx.GraphModule(kit.layers, kit.graph)
-    images, labels = torch.randn(BATCH, *image_shape(name)), torch.randint(10, (BATCH,))
-    images = images.permute(0, 3, 1, 2)  # channels last in memory
-    network(images[:2])  # the lazy layers learn their sizes
+    with torch.no_grad():  # the lazy layers learn their sizes
+        network(torch.randn(2, *NETWORKS[name].image_shape).permute(0, 3, 1, 2))
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight)
-    network.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(network.parameters(), LEARNING_RATE, MOMENTUM)
-    forward = torch.compile(network) if compiled else network
+    return network
+
+
+def time_step(
+    name: str, batch_size: int, dtype: str, device: str, compiler: Compiler
+) -> Measurement:
+    tune()
+    network = build(name).to(device, memory_format=torch.channels_last)
+    images = torch.randn(batch_size, *NETWORKS[name].image_shape).to(device, getattr(torch, dtype))
+    images = images.permute(0, 3, 1, 2)  # channels last in memory
+    labels = torch.randint(NETWORKS[name].classes, (batch_size,), device=device)
+    optimizer = torch.optim.SGD(network.parameters(), LEARNING_RATE, MOMENTUM, fused=images.is_cuda)
+
+    @compiled(compiler)
+    def loss() -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16, dtype == "bfloat16", cache_enabled=False):
+            return nn.functional.cross_entropy(network(images), labels)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+    replay = as_one_graph(step, device)
 
     def steps(count: int) -> None:
         for _ in range(count):
-            with torch.autocast("cpu", torch.bfloat16, enabled=dtype == "bfloat16"):
-                loss = nn.functional.cross_entropy(forward(images), labels)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            replay()
+        torch.get_device_module(device).synchronize()
 
-    return measure(steps, sum(weights.numel() for weights in network.parameters()))
+    return measure(steps, batch_size, sum(weights.numel() for weights in network.parameters()))

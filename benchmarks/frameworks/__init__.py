@@ -1,0 +1,1 @@
+"""The same work in cnnlab, Flax and PyTorch, each in a process of its own."""
