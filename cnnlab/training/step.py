@@ -18,6 +18,7 @@ from cnnlab.models.calling import Outputs, Variables
 from cnnlab.training.config import Config
 from cnnlab.training.fine_tuning import frozen_statistics, without_body_gradients
 from cnnlab.training.parallel import AXIS, average
+from cnnlab.training.running_statistics import prompt_statistics
 from cnnlab.training.whole_batch import example_keys, random_streams, whole_batch
 
 Learned = tuple[Any, Variables, dict[str, Array]]  # gradients, new statistics, loss and accuracy
@@ -86,7 +87,8 @@ def _gradients(
 ) -> Learned:
     def objective(params: Any) -> tuple[Array, tuple[Array, Variables]]:
         params = without_body_gradients(params) if config.frozen_body else params
-        with whole_batch(len(images)), frozen_statistics() if config.frozen_body else nullcontext():
+        frozen = frozen_statistics() if config.frozen_body else nullcontext()
+        with whole_batch(len(images)), prompt_statistics(), frozen:
             outputs = run_model(
                 config, {**statistics, "params": params}, images, random_streams(key)
             )
