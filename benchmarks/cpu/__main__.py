@@ -1,6 +1,6 @@
 """Training speed on the CPU, beside PyTorch and stock Flax. Needs PyTorch, and a quiet machine.
 
-  python benchmarks/cpu [steps] [bfloat16] [launcher] [sizes] [--models a,b]
+  python benchmarks/cpu [steps] [bfloat16] [flax_layers] [launcher] [sizes] [--models a,b]
 
 Each measurement runs in a new process. With no part named, all run, in about 45 minutes.
 """
@@ -26,6 +26,7 @@ KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "MALLOC_ARENA_MAX": "1",
 }
+OF_FLAX_LAYERS = ("convpool_cnn_c", "vgg16", "resnet20", "lenet5")
 LAUNCHER_STEPS = {"all_cnn_c": 60, "resnet20": 120, "lenet5": 1500}
 
 
@@ -83,6 +84,18 @@ def bfloat16(models: list[str]) -> None:
         row(name, f"{narrow:,.0f}", f"{narrow / wide:.2f}", *against_torch)
 
 
+def flax_layers(models: list[str]) -> None:
+    heading("images/s", "Flax's layers", "x with the stock operations", "x cnnlab's layers")
+    for name in (name for name in models if name in OF_FLAX_LAYERS):
+        job = "with_cnnlab.time_step", name, BATCH, "float32", True
+        speed, stock = (
+            call(*job, environment=ON_THE_CPU | {"CNNLAB_STOCK_OPS": flag}).images_per_second
+            for flag in "01"
+        )
+        ours = time_step("cnnlab", name, "float32").images_per_second
+        row(name, f"{speed:,.0f}", f"{speed / stock:.2f}", f"{speed / ours:.2f}")
+
+
 def launcher(models: list[str]) -> None:
     heading("images/s", "launcher", "share of the bare step")
     for name in (name for name in models if name in LAUNCHER_STEPS):
@@ -103,7 +116,7 @@ def sizes(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, bfloat16, launcher, sizes)}
+    parts = {part.__name__: part for part in (steps, bfloat16, flax_layers, launcher, sizes)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--models", default=",".join(MODELS))

@@ -23,6 +23,7 @@ from cnnlab.training import allocator, cpu, devices, parallel, platforms
 from cnnlab.training.resident import Resident
 from cnnlab.training.step import State
 from cnnlab.training.trainer import Trainer
+from frameworks import with_flax
 from frameworks.networks import LEARNING_RATE, MOMENTUM, NETWORKS
 from frameworks.processes import launch
 from frameworks.timing import Measurement, measure, warm_trials
@@ -52,8 +53,10 @@ def noise(name: str, count: int) -> dict[str, np.ndarray]:
     return {"x_train": images, "y_train": labels, "x_test": images[:10], "y_test": labels[:10]}
 
 
-def plain_sgd(name: str, batch_size: int, dtype: Any, batches: int) -> Request:
-    model = create(name, **NETWORKS[name].fields)
+def plain_sgd(
+    name: str, batch_size: int, dtype: Any, batches: int, of_flax: bool = False
+) -> Request:
+    model = with_flax.Network(name) if of_flax else create(name, **NETWORKS[name].fields)
     dataset = from_arrays(**noise(name, batches * batch_size))
     all_classes = tuple(map(str, range(NETWORKS[name].classes)))  # a few images cannot show them
     dataset = dataset.changed(class_names=all_classes)
@@ -62,10 +65,10 @@ def plain_sgd(name: str, batch_size: int, dtype: Any, batches: int) -> Request:
     return Request(Experiment(config))
 
 
-def time_step(name: str, batch_size: int, dtype: str) -> Measurement:
-    """The bare step, on the CPU."""
+def time_step(name: str, batch_size: int, dtype: str, of_flax: bool = False) -> Measurement:
+    """The bare step, on the CPU. `of_flax` builds the model of Flax's own layers."""
     cpu.prepare()
-    variant, trainer = planned(plain_sgd(name, batch_size, dtype, batches=4))
+    variant, trainer = planned(plain_sgd(name, batch_size, dtype, 4, of_flax))
     parts = trainer.feed.training_parts(variant.dataset, batch_size, 0, range(1))
     state, part = trainer.start(0), next(parts)
     shared, start = (trainer.feed, parallel.replicate(np.int32(1))), time.perf_counter()

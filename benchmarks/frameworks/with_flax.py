@@ -16,13 +16,16 @@ from frameworks.timing import Measurement, measure
 class FlaxKit:
     relu, tanh = staticmethod(nn.relu), staticmethod(nn.tanh)
 
+    def __init__(self, train: bool) -> None:
+        self.train = train
+
     def conv(self, x: Any, features: int, kernel: int, stride: int, pad: int, bias: bool) -> Any:
         he = nn.initializers.he_normal()
         options = {"use_bias": bias, "kernel_init": he, "dtype": x.dtype}
         return nn.Conv(features, (kernel, kernel), stride, pad, **options)(x)
 
     def norm(self, x: Any) -> Any:
-        return nn.BatchNorm(use_running_average=False, dtype=x.dtype)(x)
+        return nn.BatchNorm(use_running_average=not self.train, dtype=x.dtype)(x)
 
     def max_pool(self, x: Any, window: int, stride: int, pad: int, ceil: bool = False) -> Any:
         after = pad + ceil * ((window - x.shape[1]) % stride)
@@ -32,7 +35,7 @@ class FlaxKit:
         return nn.avg_pool(x, (2, 2), (2, 2))
 
     def dropout(self, x: Any, rate: float) -> Any:
-        return nn.Dropout(rate, deterministic=False)(x)
+        return nn.Dropout(rate, deterministic=not self.train)(x)
 
     def dense(self, x: Any, features: int) -> Any:
         return nn.Dense(features, dtype=x.dtype)(x.reshape(len(x), -1))
@@ -51,8 +54,8 @@ class Network(nn.Module):
     architecture: str
 
     @nn.compact
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return NETWORKS[self.architecture].layers(FlaxKit(), images).astype(jnp.float32)
+    def __call__(self, images: jax.Array, train: bool = True) -> jax.Array:
+        return NETWORKS[self.architecture].layers(FlaxKit(train), images).astype(jnp.float32)
 
 
 def time_step(name: str, batch_size: int, dtype: str) -> Measurement:

@@ -8,6 +8,7 @@ import jax
 from jax.extend.core import Jaxpr, JaxprEqn
 
 from cnnlab.insight.tracing import trace
+from cnnlab.ops.nesting import nested_programs
 
 
 class Cost(NamedTuple):
@@ -37,11 +38,10 @@ def count_macs(equation: JaxprEqn) -> int:
         (contracted, _), _ = params["dimension_numbers"]
         depth = math.prod(_shape(equation.invars[0])[axis] for axis in contracted)
         return math.prod(_shape(equation.outvars[0])) * depth
+    nested = map(_total_macs, nested_programs(equation))
     if name == "cond":
-        return max(_total_macs(branch.jaxpr) for branch in params["branches"])
-    nested = [getattr(value, "jaxpr", value) for value in params.values()]
-    repeats = params["length"] if name == "scan" else 1
-    return repeats * sum(_total_macs(program) for program in nested if isinstance(program, Jaxpr))
+        return max(nested)
+    return sum(nested) * (params["length"] if name == "scan" else 1)
 
 
 def _total_macs(program: Jaxpr) -> int:

@@ -7,6 +7,8 @@
 It is built to learn in a few hundred steps. experiments/speedrun.py has its recipe.
 """
 
+from typing import Any
+
 import flax.linen as nn
 from jax import Array
 
@@ -31,7 +33,7 @@ class Airbench(Network, kw_only=True):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Array:
         sites = self.sites(len(self.channels))
-        linear = {"norm": None, "activation": None, "use_bias": False}
+        linear: dict[str, Any] = {"norm": None, "activation": None, "use_bias": False}
         x = self.activate(Whitening(name="whitening")(images))
         for block, channels in enumerate(self.channels, 1):
             # The norm and the activation wait until after the pool, where they cost a quarter.

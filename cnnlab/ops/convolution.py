@@ -22,7 +22,7 @@ def conv(
     sizes = geometry.Geometry.of(x, kernel.shape[:2], stride, padding, dilation, groups)
     if needs_stock(x, kernel):
         return geometry.forward(x, kernel, sizes)
-    return _forward.bind(x, kernel, geometry=sizes)
+    return conv_p.bind(x, kernel, geometry=sizes)
 
 
 def local_conv(
@@ -39,21 +39,21 @@ def local_conv(
 
 
 # Each of the three is linear in either argument, and its transposes are the other two.
-_forward = define("conv", geometry.forward, cpu.forward)
+conv_p = define("conv", geometry.forward, cpu.forward)
 _input_gradient = define("conv_input_gradient", geometry.input_gradient, cpu.input_gradient)
 _kernel_gradient = define("conv_kernel_gradient", geometry.kernel_gradient, cpu.kernel_gradient)
 ad.defbilinear(
-    _forward,
+    conv_p,
     lambda dy, _, kernel, **sizes: _input_gradient.bind(dy, kernel, **sizes),
     lambda dy, x, _, **sizes: _kernel_gradient.bind(x, dy, **sizes),
 )
 ad.defbilinear(
     _input_gradient,
-    lambda x, _, kernel, **sizes: _forward.bind(x, kernel, **sizes),
+    lambda x, _, kernel, **sizes: conv_p.bind(x, kernel, **sizes),
     lambda x, dy, _, **sizes: _kernel_gradient.bind(x, dy, **sizes),
 )
 ad.defbilinear(
     _kernel_gradient,
     lambda kernel, _, dy, **sizes: _input_gradient.bind(dy, kernel, **sizes),
-    lambda kernel, x, _, **sizes: _forward.bind(x, kernel, **sizes),
+    lambda kernel, x, _, **sizes: conv_p.bind(x, kernel, **sizes),
 )

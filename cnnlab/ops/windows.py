@@ -14,11 +14,11 @@ from cnnlab.ops.primitives import define, needs_stock
 
 
 def window_max(x: Array, geometry: Geometry) -> Array:
-    return _stock_max(x, geometry) if needs_stock(x) else _max.bind(x, geometry=geometry)
+    return _stock_max(x, geometry) if needs_stock(x) else window_max_p.bind(x, geometry=geometry)
 
 
 def window_sum(x: Array, geometry: Geometry) -> Array:
-    return _stock_sum(x, geometry) if needs_stock(x) else _sum.bind(x, geometry=geometry)
+    return _stock_sum(x, geometry) if needs_stock(x) else window_sum_p.bind(x, geometry=geometry)
 
 
 def _reduce(x: Array, identity: float, combine: Callable, geometry: Geometry) -> Array:
@@ -49,10 +49,10 @@ def _stock_sum_gradient(dy: Array, geometry: Geometry) -> Array:
     return jax.linear_transpose(lambda x: _stock_sum(x, geometry), x)(dy)[0]
 
 
-_max = define("window_max", _stock_max, cpu.max_pool)
+window_max_p = define("window_max", _stock_max, cpu.max_pool)
 _max_tangent = define("window_max_tangent", _stock_max_tangent, _stock_max_tangent)
 _max_gradient = define("window_max_gradient", _stock_max_gradient, cpu.max_pool_gradient)
-_sum = define("window_sum", _stock_sum, cpu.sum_pool)
+window_sum_p = define("window_sum", _stock_sum, cpu.sum_pool)
 _sum_gradient = define("window_sum_gradient", _stock_sum_gradient, cpu.sum_pool_gradient)
 
 
@@ -65,8 +65,8 @@ def _transposes(one: Primitive, other: Primitive) -> None:
     ]
 
 
-ad.defjvp(_max, _max_tangent.bind)
+ad.defjvp(window_max_p, _max_tangent.bind)
 _transposes(_max_tangent, _max_gradient)
 _transposes(_max_gradient, _max_tangent)
-ad.deflinear2(_sum, lambda dy, _, **sizes: [_sum_gradient.bind(dy, **sizes)])
-ad.deflinear2(_sum_gradient, lambda dx, _, **sizes: [_sum.bind(dx, **sizes)])
+ad.deflinear2(window_sum_p, lambda dy, _, **sizes: [_sum_gradient.bind(dy, **sizes)])
+ad.deflinear2(_sum_gradient, lambda dx, _, **sizes: [window_sum_p.bind(dx, **sizes)])

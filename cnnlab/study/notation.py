@@ -30,6 +30,6 @@ def entries(mapping: Mapping[str, Any]) -> list[str]:
     return [f"{key}: {readable(item)}" for key, item in mapping.items()]
 
 
-def _call(name: str, arguments: Iterable[Any], keywords: Mapping[str, Any]) -> str:
+def _call(name: str, arguments: Iterable[Any], keywords: Mapping[Any, Any]) -> str:
     named = (f"{key}={readable(item)}" for key, item in keywords.items())
     return f"{name}({', '.join([*map(readable, arguments), *named])})"

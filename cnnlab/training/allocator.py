@@ -46,7 +46,7 @@ def memory_kept(working_bytes: int) -> Iterator[Callable[[], None]]:
     gap, fence = (glibc.malloc(working_bytes * 5 // 4) for _ in range(2))
     glibc.free(gap)
     allowance, baseline, trimmed_at = 2 * working_bytes + SPARE_BYTES, _held_bytes(), -math.inf
-    most_allowed = max(allowance, MOST_SHARE_ALLOWED * _physical_bytes())
+    most_allowed = max(allowance, int(MOST_SHARE_ALLOWED * _physical_bytes()))
 
     def give_back_abandoned_pages() -> None:
         nonlocal allowance, baseline, trimmed_at

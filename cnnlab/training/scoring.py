@@ -17,7 +17,14 @@ from cnnlab.errors import UserError, unknown
 from cnnlab.models import layer_gradients
 from cnnlab.models.calling import Outputs, Variables
 from cnnlab.training.config import Config
-from cnnlab.training.step import Batch, in_dtype, per_example, run_model, training_loss
+from cnnlab.training.step import (
+    Batch,
+    in_dtype,
+    per_example,
+    run_model,
+    training_loss,
+    with_our_operations,
+)
 
 MOST_CLASSES_WITHOUT_TOP_5 = 10
 
@@ -28,8 +35,12 @@ def score_batch(
     """(N, ...) arrays by name: "prediction", "accuracy", "loss" and whatever the config adds."""
     labels, shifted = batch.labels, jnp.roll(batch.images, 1, (1, 2))
     views = {name: _views(name, t(batch.images)) for name, t in config.test_transforms.items()}
+
+    def classify(images: Array) -> Array:
+        return run_model(config, variables, preprocess(images)).logits
+
     logits_of = _run_each(
-        lambda images: run_model(config, variables, preprocess(images)).logits,
+        with_our_operations(config, classify),
         [batch.images, shifted, *(view for some in views.values() for view, _ in some)],
     )
     logits = logits_of(batch.images)

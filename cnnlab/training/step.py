@@ -13,8 +13,9 @@ from jax import Array, lax
 from cnnlab.data.augmentation import augment
 from cnnlab.data.preprocessing import Preprocessing
 from cnnlab.errors import UserError
-from cnnlab.models import forward, initialize, transfer
+from cnnlab.models import Network, forward, initialize, transfer
 from cnnlab.models.calling import Outputs, Variables
+from cnnlab.ops.substitution import substituted
 from cnnlab.training.config import Config
 from cnnlab.training.fine_tuning import frozen_statistics, without_body_gradients
 from cnnlab.training.parallel import AXIS, average
@@ -87,16 +88,15 @@ def _gradients(
 ) -> Learned:
     def objective(params: Any) -> tuple[Array, tuple[Array, Variables]]:
         params = without_body_gradients(params) if config.frozen_body else params
-        frozen = frozen_statistics() if config.frozen_body else nullcontext()
-        with whole_batch(len(images)), prompt_statistics(), frozen:
-            outputs = run_model(
-                config, {**statistics, "params": params}, images, random_streams(key)
-            )
+        outputs = run_model(config, {**statistics, "params": params}, images, random_streams(key))
         heads = [(outputs.logits, 1.0), *outputs.auxiliary]
         loss = sum(weight * training_loss(config, logits, targets) for logits, weight in heads)
         return jnp.mean(loss), (outputs.logits, outputs.statistics)
 
-    (loss, (logits, updated)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+    with_gradients = jax.value_and_grad(with_our_operations(config, objective), has_aux=True)
+    frozen = frozen_statistics() if config.frozen_body else nullcontext()
+    with whole_batch(len(images)), prompt_statistics(), frozen:
+        (loss, (logits, updated)), gradients = with_gradients(params)
     # A mixed image counts as its larger part's class, so that a perfect model still scores 1.
     scores = {"loss": loss, "accuracy": jnp.mean(logits.argmax(-1) == targets.argmax(-1))}
     return gradients, optax.tree.cast_like(updated, statistics), scores
@@ -139,6 +139,11 @@ def run_model(
     """The model in the config's dtype, with float32 logits. Giving `rngs` means training."""
     outputs = forward(config.model, *in_dtype(config, variables, images), bool(rngs), rngs)
     return outputs._replace(logits=outputs.logits.astype(jnp.float32))
+
+
+def with_our_operations(config: Config, runs_model: Callable[..., Any]) -> Callable[..., Any]:
+    """So that a model of Flax's own layers is fast on the CPU too."""
+    return runs_model if isinstance(config.model, Network) else substituted(runs_model)
 
 
 def in_dtype(config: Config, variables: Variables, images: Array) -> tuple[Variables, Array]:
