@@ -2,7 +2,7 @@
 
   python benchmarks/cpu [steps] [bfloat16] [flax_layers] [launcher] [sizes] [--models a,b]
 
-Each measurement runs in a new process. With no part named, all run, in about 45 minutes.
+Each measurement runs in a new process. With no part named, all run, in about 50 minutes.
 """
 
 import argparse
