@@ -7,6 +7,8 @@ from jax import Array, lax
 
 from cnnlab.ops.sliding import NO_PADDING, Padding, Pair, output_size
 
+MOST_TAPS = 64
+
 
 class Geometry(NamedTuple):
     image: Pair  # (H, W)
@@ -28,6 +30,11 @@ class Geometry(NamedTuple):
     def cells(self) -> Pair:
         """How many strides cover the image."""
         return -(-self.image[0] // self.stride[0]), -(-self.image[1] // self.stride[1])
+
+    @property
+    def has_large_window(self) -> bool:
+        """Too large to be taken one slice for each of its pixels, as the CPU's pooling does."""
+        return self.window[0] * self.window[1] > MOST_TAPS
 
     @staticmethod
     def of(

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import JaxprEqn, jaxpr_as_fun
 
+from cnnlab.errors import is_users_file
 from cnnlab.ops.convolution import conv_p
 from cnnlab.ops.geometry import Geometry
 from cnnlab.ops.nesting import nested_programs
@@ -27,7 +27,7 @@ OURS = {
 }
 FLOATS = (jnp.float32, jnp.bfloat16)
 WITH_A_BODY = ("jit", "remat2", "scan")
-JAX_AND_OPS = (Path(jax.__file__).parent, Path(__file__).parent)
+KNOWN_RULES = ("relu", "relu6", "logaddexp", "_batch_norm")  # JAX's, and our BatchNorm's
 CHANNELS_LAST = lax.conv_dimension_numbers((1,) * 4, (1,) * 4, ("NHWC", "HWIO", "NHWC"))
 
 
@@ -49,11 +49,14 @@ def substituted(function: Callable[..., Result]) -> Callable[..., Result]:
 def _has_foreign_derivative(program: Any) -> bool:
     """A custom rule runs after the trace has ended, and a user's may close over its values."""
     for step in program.eqns:
-        if step.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
-            source = nested_programs(step)[0].debug_info.func_filename or ""
-            if not any(map(Path(source).is_relative_to, JAX_AND_OPS)):
+        inside = nested_programs(step)
+        if step.primitive.name == "custom_vjp_call":
+            return True
+        if step.primitive.name == "custom_jvp_call":
+            source = inside[0].debug_info
+            if source.func_name not in KNOWN_RULES or is_users_file(source.func_filename or ""):
                 return True
-        elif any(map(_has_foreign_derivative, nested_programs(step))):
+        elif any(map(_has_foreign_derivative, inside)):
             return True
     return False
 
@@ -73,9 +76,10 @@ def _edited_step(step: JaxprEqn) -> JaxprEqn:
         body = _edited(step.params["jaxpr"])
         is_same = body is step.params["jaxpr"]
         return step if is_same else step.replace(params=step.params | {"jaxpr": body})
-    if step.primitive in OURS and (geometry := _geometry(step)):
-        return step.replace(primitive=OURS[step.primitive], params={"geometry": geometry})
-    return step
+    geometry = _geometry(step) if step.primitive in OURS else None
+    if geometry is None or geometry.has_large_window or geometry.output == (1, 1):
+        return step
+    return step.replace(primitive=OURS[step.primitive], params={"geometry": geometry})
 
 
 def _geometry(step: JaxprEqn) -> Geometry | None:

@@ -14,11 +14,15 @@ from cnnlab.ops.primitives import define, needs_stock
 
 
 def window_max(x: Array, geometry: Geometry) -> Array:
-    return _stock_max(x, geometry) if needs_stock(x) else window_max_p.bind(x, geometry=geometry)
+    if needs_stock(x) or geometry.has_large_window:
+        return _stock_max(x, geometry)
+    return window_max_p.bind(x, geometry=geometry)
 
 
 def window_sum(x: Array, geometry: Geometry) -> Array:
-    return _stock_sum(x, geometry) if needs_stock(x) else window_sum_p.bind(x, geometry=geometry)
+    if needs_stock(x) or geometry.has_large_window:
+        return _stock_sum(x, geometry)
+    return window_sum_p.bind(x, geometry=geometry)
 
 
 def _reduce(x: Array, identity: float, combine: Callable, geometry: Geometry) -> Array:

@@ -28,6 +28,17 @@ def dilated_pool(x):
     return lax.reduce_window(x, 0.0, lax.add, (1, 2, 2, 1), (1,) * 4, "VALID", None, (1, 2, 2, 1))
 
 
+def reversed_gradient(x):
+    scale = lax.stop_gradient(x.std())
+    return jax.custom_gradient(lambda x: (x, lambda gradient: -scale * gradient))(x)
+
+
+def straight_through(x):
+    is_small, sign = lax.stop_gradient(abs(x)) < 1, jax.custom_jvp(jnp.sign)
+    sign.defjvps(lambda tangent, *_: is_small * tangent)
+    return sign(x)
+
+
 def our_batch_norm(x):
     return ops.batch_norm(x, jnp.ones(()), jnp.zeros(x.shape[-1:]), 1e-5, None)[0]
 
@@ -53,6 +64,10 @@ LEFT = {
     "one-dimensional": nn.Conv(6, (3,)),
     "channels first": lambda x: lax.conv(x, jnp.ones((2, x.shape[1], 3, 3)), (1, 1), "SAME"),
     "over channels": lambda x: lax.reduce_window(x, 0.0, lax.add, (1, 1, 1, 3), (1,) * 4, "SAME"),
+    "global pool": lambda x: nn.avg_pool(x[:, :7, :7], (7, 7)),
+    "large window": lambda x: nn.max_pool(x, (9, 9)),
+    "own gradient": nn.Sequential([nn.Conv(6, (3, 3)), reversed_gradient]),
+    "straight through": nn.Sequential([nn.Conv(6, (3, 3)), straight_through]),
     "dilated pool": dilated_pool,
     "integers": lambda x: x * nn.avg_pool((x > 0).astype("int32"), (3, 3), padding="SAME"),
 }
