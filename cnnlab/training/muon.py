@@ -1,6 +1,7 @@
 """optax's Muon, set up for convolutions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ def muon(
     weight_decay: float = 0.0,
     iterations: int = 5,
     unit_filters: bool = False,
+    weight_decay_mask: Callable[[Any], Any] = kernels,
 ) -> optax.GradientTransformation:
     """A rule for `Optimizer`: each kernel's update is made orthogonal, in `iterations` rounds
     (Jordan et al., 2024). Biases and norm scales get Adam.
@@ -31,9 +33,15 @@ def muon(
         ns_steps=iterations,
         beta=momentum,
         nesterov=nesterov,
-        weight_decay=weight_decay,
         muon_weight_dimension_numbers=_as_matrices,
     )
+    if weight_decay:  # optax's own would take no mask for the parameters that go to Adam
+
+        def shrinkage(step: Array) -> Array:
+            rate = learning_rate(step) if callable(learning_rate) else learning_rate
+            return -weight_decay * rate
+
+        rule = optax.chain(rule, optax.add_decayed_weights(shrinkage, weight_decay_mask))
     return optax.chain(rule, optax.stateless(_with_rescaling)) if unit_filters else rule
 
 

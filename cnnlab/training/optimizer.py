@@ -47,7 +47,7 @@ class Optimizer:
         for name in ("momentum", "warmup", "milestones"):
             require(self, name, "from 0 to below 1", lambda value: 0 <= value < 1, "optimizer.")
         require(self, "clip_norm", "above 0", lambda value: value > 0, "optimizer.")
-        if ignored := [name for name in self._unused() if self._is_set(name)]:
+        if ignored := [name for name in _unused_by(self.name) if self._is_set(name)]:
             raise UserError(
                 f"optimizer.{ignored[0]} would have no effect on your own transformation. Set it "
                 "in the transformation; or, for the rate, schedule and weight decay, give a "
@@ -95,7 +95,10 @@ class Optimizer:
         rules = {UNGROUPED: optax.chain(*self._rule(steps, kernels))}
         for pattern, changes in self.groups.items():
             decayed = _everything if "weight_decay" in changes else kernels
-            rules[pattern] = optax.chain(*self._of_group(pattern)._rule(steps, decayed))
+            group = self._of_group(pattern)
+            is_frozen = group.candidates == (0,)  # some rules move weights at any rate
+            parts = [optax.set_to_zero()] if is_frozen else group._rule(steps, decayed)
+            rules[pattern] = optax.chain(*parts)
         return optax.chain(clip, optax.partition(rules, self._patterns))
 
     def _of_group(self, pattern: str) -> "Optimizer":
@@ -105,7 +108,9 @@ class Optimizer:
                 raise UserError("its pattern must not be empty.")
             if changes.keys() & {"groups", "clip_norm"}:
                 raise UserError("groups and clip_norm are for the whole optimizer alone.")
-            group = replace_fields(self, {**changes, "groups": {}}, "optimizer.")
+            unused = _unused_by(changes.get("name", self.name))
+            not_inherited = {name: getattr(Optimizer, name) for name in unused}
+            group = replace_fields(self, {**not_inherited, **changes, "groups": {}}, "optimizer.")
             if "learning_rate" in changes and len(group.candidates) > 1:
                 raise UserError("only the optimizer's own learning_rate can be searched for.")
         return group
@@ -146,17 +151,6 @@ class Optimizer:
                 options["weight_decay"] = self.weight_decay
         return [penalty, rule(self.rates(steps), **options)]
 
-    def _unused(self) -> tuple[str, ...]:
-        if isinstance(self.name, str):
-            return ()
-        own = ("momentum", "nesterov")
-        scheduled = ("learning_rate", "weight_decay", "schedule", "warmup", "milestones", "decay")
-        if callable(self.name):
-            return tuple(
-                name for name in own if name not in inspect.signature(self.name).parameters
-            )
-        return own + scheduled
-
     def _is_set(self, name: str) -> bool:
         return getattr(self, name) != getattr(Optimizer, name)
 
@@ -168,6 +162,16 @@ def kernels(params: Any) -> Any:
         return value.ndim > 1 and getattr(path[-1], "key", None) not in ("bias", "scale")
 
     return jax.tree.map_with_path(is_kernel, params)
+
+
+def _unused_by(rule: Any) -> tuple[str, ...]:
+    """The fields that would have no effect on it."""
+    if isinstance(rule, str):
+        return ()
+    own = ("momentum", "nesterov")
+    if callable(rule):
+        return tuple(name for name in own if name not in inspect.signature(rule).parameters)
+    return (*own, "learning_rate", "weight_decay", "schedule", "warmup", "milestones", "decay")
 
 
 def _everything(params: Any) -> Any:

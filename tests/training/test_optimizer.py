@@ -126,6 +126,20 @@ def test_an_inherited_weight_decay_still_spares_biases():
     assert (after["kernel"].item(), after["bias"].item()) == (0.5, 1)
 
 
+def test_muon_decays_a_bias_only_if_its_group_says_so():
+    rule = Optimizer(muon, 0.1, weight_decay=1, groups={"head/*": {"weight_decay": 5}})
+    after = descend(rule, ones(), [optax.tree.zeros_like(ones())])
+    assert after["conv"]["kernel"].item() == pytest.approx(0.9)
+    assert (after["conv"]["bias"].item(), after["head"]["bias"].item()) == (1, 0.5)
+
+
+@pytest.mark.parametrize("frozen", [{"learning_rate": 0}, {"name": optax.set_to_zero()}])
+def test_a_frozen_group_is_not_even_rescaled(frozen):
+    rule = Optimizer(partial(muon, unit_filters=True), 0.1, 0.6, groups={"conv/*": frozen})
+    after = descend(rule, optax.tree.scale(3, ones()), [ones()])
+    assert after["conv"]["kernel"].item() == 3 > after["head"]["bias"].item()
+
+
 def test_groups_are_clipped_together():
     sgd = Optimizer("sgd", 1.0, clip_norm=3**0.5 / 2, groups={"head/*": {"learning_rate": 2}})
     after = descend(sgd, ones(), [ones()])
