@@ -23,7 +23,7 @@ from cnnlab.insight import Specimen
 from cnnlab.models.calling import Variables
 from cnnlab.training import allocator, devices, parallel
 from cnnlab.training.config import Config, Dtype
-from cnnlab.training.step import run_model
+from cnnlab.training.step import run_model, with_our_operations
 
 Item = TypeVar("Item")
 
@@ -127,8 +127,9 @@ class Predictor(Specimen):
 
     def _program(self, shape: tuple[int, int]) -> tuple[parallel.Program, Any]:
         if shape not in self._programs:
+            logits = with_our_operations(self.model, self.logits)
             self._programs[shape] = parallel.Program(
-                lambda *arguments: jax.nn.softmax(self.logits(*arguments)), updates_state=False
+                lambda *arguments: jax.nn.softmax(logits(*arguments)), updates_state=False
             )
         if shape[0] not in self._placed:
             self._placed[shape[0]] = parallel.replicate((self.variables, self.preprocess))

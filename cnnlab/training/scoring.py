@@ -40,7 +40,7 @@ def score_batch(
         return run_model(config, variables, preprocess(images)).logits
 
     logits_of = _run_each(
-        with_our_operations(config, classify),
+        with_our_operations(config.model, classify),
         [batch.images, shifted, *(view for some in views.values() for view, _ in some)],
     )
     logits = logits_of(batch.images)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
@@ -93,7 +94,7 @@ def _gradients(
         loss = sum(weight * training_loss(config, logits, targets) for logits, weight in heads)
         return jnp.mean(loss), (outputs.logits, outputs.statistics)
 
-    with_gradients = jax.value_and_grad(with_our_operations(config, objective), has_aux=True)
+    with_gradients = jax.value_and_grad(with_our_operations(config.model, objective), has_aux=True)
     frozen = frozen_statistics() if config.frozen_body else nullcontext()
     with whole_batch(len(images)), prompt_statistics(), frozen:
         (loss, (logits, updated)), gradients = with_gradients(params)
@@ -141,9 +142,9 @@ def run_model(
     return outputs._replace(logits=outputs.logits.astype(jnp.float32))
 
 
-def with_our_operations(config: Config, runs_model: Callable[..., Any]) -> Callable[..., Any]:
+def with_our_operations(model: nn.Module, runs_model: Callable[..., Any]) -> Callable[..., Any]:
     """So that a model of Flax's own layers is fast on the CPU too."""
-    return runs_model if isinstance(config.model, Network) else substituted(runs_model)
+    return runs_model if isinstance(model, Network) else substituted(runs_model)
 
 
 def in_dtype(config: Config, variables: Variables, images: Array) -> tuple[Variables, Array]:
